@@ -1,0 +1,38 @@
+package main
+
+import "strconv"
+
+// countJob counts records by their key, one of two million, with no repartition.
+var countJob = job{
+	name: "count",
+	inputs: []input{{name: "clicks", record: func(i int, key, value []byte) ([]byte, []byte) {
+		return click(randomUser(i), key, value)
+	}}},
+	records: 500_000,
+	model:   func(n int) checker { return countUsers(n, randomUser) },
+}
+
+const users = 2_000_000
+
+// randomUser is the user of record i, drawn evenly.
+func randomUser(i int) int {
+	const seed = 4
+	return int(random(seed, i) % users)
+}
+
+func appendUser(dst []byte, user int) []byte {
+	return strconv.AppendInt(append(dst, "user-"...), int64(user), 10)
+}
+
+func click(user int, key, value []byte) ([]byte, []byte) {
+	return appendUser(key, user), append(value, "click"...)
+}
+
+// countUsers models a count of n records by user.
+func countUsers(n int, userOf func(i int) int) checker {
+	counts := make([]int64, users)
+	for i := range n {
+		counts[userOf(i)]++
+	}
+	return newCountChecker(counts, func(user int) string { return string(appendUser(nil, user)) })
+}

@@ -1,0 +1,12 @@
+package main
+
+import (
+	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/stream"
+)
+
+func countByKey(t *stream.Topology, inputs []string, output string) {
+	stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.String)).
+		Count("totals").
+		To(stream.NewTopic(output, serde.String, serde.Int64))
+}

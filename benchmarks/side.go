@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+)
+
+// sides lists Penstock and then its peers.
+var sides = []side{penstock, kafkaStreams}
+
+// A side is a stream processor, with a program that runs jobs on it.
+type side struct {
+	name string
+
+	// build prepares the program in dir, and returns the start of its command line.
+	build func(ctx context.Context, dir string, o *options) ([]string, error)
+
+	// has reports whether the program knows a job.
+	has func(job string) bool
+}
+
+// runTool runs a build step, with its output on standard error.
+func runTool(ctx context.Context, name string, args ...string) error {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
