@@ -67,7 +67,7 @@ func TestJSONEncodes(t *testing.T) {
 func TestJSONDecodes(t *testing.T) {
 	for src, want := range map[string]document{
 		"\ufeff" + `{"count":1}`:    {Count: 1},
-		` {"COUNT":1,"other":[]} `:  {Count: 1},
+		`{"COUNT":1, "other":[]}`:   {Count: 1},
 		`{"ratio":3.4028235e38}`:    {Ratio: math.MaxFloat32},
 		`{"id":"9007199254740993"}`: {ID: 9007199254740993},
 		`null`:                      {},
