@@ -1,0 +1,64 @@
+#!/bin/sh
+# Installs those of the named tools that are missing: cc (for the race detector),
+# java, make, maven, postgres. Where it cannot, it prints the command that will.
+set -eu
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+# Kafka 4 needs Java 17, and the benchmarks need its compiler.
+has_java() {
+	major=$("${JAVA_HOME:+$JAVA_HOME/bin/}javac" -version 2>&1 | sed -n 's/^javac \([0-9]*\).*/\1/p')
+	[ "${major:-0}" -ge 17 ]
+}
+
+# Looks where internal/localpg does.
+has_postgres() {
+	for dir in "$(pg_config --bindir 2>/dev/null)" /usr/lib/postgresql/*/bin /usr/pgsql-*/bin \
+		/opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin; do
+		[ -x "$dir/postgres" ] && return
+	done
+	has postgres
+}
+
+missing='' apt='' dnf='' brew=''
+need() { missing="$missing $1" apt="$apt $2" dnf="$dnf $3" brew="$brew $4"; }
+for tool; do
+	case $tool in
+	cc) has "$(go env CC | cut -d' ' -f1)" || need cc 'gcc libc6-dev' gcc gcc ;;
+	java) has_java || need java default-jdk-headless java-latest-openjdk-devel openjdk ;;
+	make) has make || need make make make make ;;
+	maven) has mvn || need maven maven maven maven ;;
+	postgres) has_postgres || need postgres postgresql postgresql-server postgresql@17 ;;
+	*) echo "$0: unknown tool $tool" >&2 && exit 2 ;;
+	esac
+done
+[ -n "$missing" ] || exit 0
+
+fail() {
+	printf 'Missing:%s. %s\n' "$missing" "$1" >&2
+	exit 1
+}
+
+if has apt-get; then
+	# Ubuntu 22.04's default is Java 11, and Debian 13 has no Java 17.
+	if apt-cache show openjdk-17-jdk-headless >/dev/null 2>&1; then
+		apt=$(echo "$apt" | sed s/default-jdk/openjdk-17-jdk/)
+	fi
+	sudo=''
+	if [ "$(id -u)" != 0 ]; then
+		sudo='sudo -n'
+		$sudo true 2>/dev/null || fail "Run: sudo apt-get install$apt"
+	fi
+	echo "installing$apt" >&2
+	$sudo apt-get update -qq
+	# shellcheck disable=SC2086 # a list of packages
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $apt
+	case $missing in *java*) has_java || fail 'Point JAVA_HOME at a JDK of version 17 or later.' ;; esac
+elif has dnf; then
+	fail "Run: sudo dnf install$dnf"
+elif has brew; then
+	case $missing in *java*) brew="$brew && export JAVA_HOME=$(brew --prefix openjdk)" ;; esac
+	fail "Run: brew install$brew"
+else
+	fail "Use your system's package manager. Java must be a JDK of version 17 or later."
+fi
