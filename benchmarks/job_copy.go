@@ -12,7 +12,7 @@ import (
 var copyJob = job{
 	name:    "copy",
 	inputs:  []input{{name: "events", record: event}},
-	records: 2_000_000,
+	records: 5_000_000,
 	model:   func(n int) checker { return &copyChecker{want: n} },
 }
 

@@ -8,7 +8,7 @@ var countJob = job{
 	inputs: []input{{name: "clicks", record: func(i int, key, value []byte) ([]byte, []byte) {
 		return click(randomUser(i), key, value)
 	}}},
-	records: 500_000,
+	records: 1_000_000,
 	model:   func(n int) checker { return countUsers(n, randomUser) },
 }
 

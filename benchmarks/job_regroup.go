@@ -6,6 +6,6 @@ var regroupJob = job{
 	inputs: []input{{name: "visitors", record: func(i int, key, value []byte) ([]byte, []byte) {
 		return key, appendUser(value, randomUser(i))
 	}}},
-	records: 500_000,
+	records: 1_000_000,
 	model:   countJob.model,
 }

@@ -4,7 +4,7 @@ package main
 var wordcountJob = job{
 	name:    "wordcount",
 	inputs:  []input{{name: "lines", record: line}},
-	records: 200_000,
+	records: 500_000,
 	model: func(n int) checker {
 		text := language()
 		counts := make([]int64, vocabulary)

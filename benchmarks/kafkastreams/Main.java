@@ -14,6 +14,7 @@ import org.apache.kafka.streams.StreamsBuilder;
  */
 public final class Main {
     private static final String OVERRIDE = "streams.";
+    private static final int MOST_TASKS = 8; // two stages of four partitions
 
     public static void main(String[] args) throws Exception {
         String className = Character.toUpperCase(args[0].charAt(0)) + args[0].substring(1);
@@ -53,12 +54,18 @@ public final class Main {
         var settings = new Properties();
         settings.put("processing.guarantee", "exactly_once_v2");
         settings.put("topology.optimization", "all");
-        settings.put("num.stream.threads", Math.min(4, Runtime.getRuntime().availableProcessors()));
+        // More threads than cores are slower.
+        settings.put("num.stream.threads", Math.min(MOST_TASKS, Runtime.getRuntime().availableProcessors()));
         settings.put("rocksdb.config.setter", Rocks.class);
+        // Large batches and fetches, with socket buffers that the kernel sizes, save the broker's time too.
         settings.put("producer.compression.type", "lz4");
-        settings.put("producer.batch.size", 256 << 10);
-        settings.put("producer.linger.ms", 20);
+        settings.put("producer.batch.size", 1_000_000);
+        settings.put("producer.linger.ms", 100);
+        settings.put("producer.send.buffer.bytes", -1);
+        settings.put("consumer.receive.buffer.bytes", -1);
+        settings.put("consumer.max.partition.fetch.bytes", 8_000_000);
         settings.put("consumer.max.poll.records", 10_000);
+        // Where keys seldom repeat between commits, a cache costs a fifth of the speed or more.
         settings.put("statestore.cache.max.bytes", 0);
         // With the defaults, one thread starts seconds after the other, and a restart is as much slower.
         settings.put("consumer.heartbeat.interval.ms", 200);

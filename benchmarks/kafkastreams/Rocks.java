@@ -1,21 +1,23 @@
 import java.util.Map;
 import org.apache.kafka.streams.state.RocksDBConfigSetter;
-import org.rocksdb.*;
+import org.rocksdb.BlockBasedTableConfig;
+import org.rocksdb.Cache;
+import org.rocksdb.LRUCache;
+import org.rocksdb.Options;
 
+/** Tunes each store for point reads. Kafka Streams already gives its files a Bloom filter. */
 public final class Rocks implements RocksDBConfigSetter {
-    private final Cache cache = new LRUCache((long) Integer.getInteger("r.cache", 256) << 20);
+    // Larger than any job's store, so no block is read twice.
+    private final Cache cache = new LRUCache(256 << 20);
 
     @Override
     public void setConfig(String store, Options options, Map<String, Object> settings) {
         var table = (BlockBasedTableConfig) options.tableFormatConfig();
-        table.setBlockCache(cache);
-        if (Boolean.getBoolean("r.hash")) table.setDataBlockIndexType(DataBlockIndexType.kDataBlockBinaryAndHash);
-        options.setTableFormatConfig(table);
-        options.setWriteBufferSize((long) Integer.getInteger("r.wb", 16) << 20);
-        if (Boolean.getBoolean("r.bloom")) {
-            options.setMemtablePrefixBloomSizeRatio(0.1);
-            options.setMemtableWholeKeyFiltering(true);
-        }
+        options.setTableFormatConfig(table.setBlockCache(cache));
+        // Fewer flushes, and a filter that spares a new key the search of the write buffer.
+        options.setWriteBufferSize(64 << 20);
+        options.setMemtablePrefixBloomSizeRatio(0.1);
+        options.setMemtableWholeKeyFiltering(true);
     }
 
     @Override
