@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,23 +42,28 @@ func (a *appender[K, V, Row]) describe(ctx context.Context, tx *transaction) err
 	if err := tx.probeCopy(ctx, t.sql.copy); err != nil {
 		return fmt.Errorf("table %s: %w", t.name, err)
 	}
+	t.twin = inBinary(*t)
 	a.table.Store(t)
 	return nil
 }
 
 func (a *appender[K, V, Row]) Render(rs []processor.Record[K, V]) (checkpoint.Write, error) {
-	w := &write{records: len(rs), sink: a, table: a.table.Load()}
-	var columns []column
-	if w.table != nil {
-		columns = w.table.row
+	row := func(i int) (row Row, _ error) {
+		if rs[i].Tombstone {
+			return row, errors.New("a tombstone has no row to append; drop tombstones before the sink")
+		}
+		return a.row(rs[i].Key, rs[i].Value)
 	}
+	w := &write{records: len(rs), sink: a, table: a.table.Load()}
+	t := cmp.Or(w.table, new(table))
 	err := guard(func() (err error) {
-		w.copyData, err = encodeCopy(columns, len(rs), func(i int) (row Row, _ error) {
-			if rs[i].Tombstone {
-				return row, errors.New("a tombstone has no row to append; drop tombstones before the sink")
+		if t.twin != nil {
+			if w.copyData, err = encodeCopy(t.twin.row, appendBinaryRow, len(rs), row); !errors.Is(err, errNeedsText) {
+				w.table = t.twin
+				return err
 			}
-			return a.row(rs[i].Key, rs[i].Value)
-		})
+		}
+		w.copyData, err = encodeCopy(t.row, appendTextRow, len(rs), row)
 		return err
 	})
 	if err != nil {
@@ -70,34 +76,40 @@ func copySQL(table string, columns []column) string {
 	return "COPY " + table + " (" + names(columns) + ") FROM STDIN"
 }
 
-// encodeCopy returns n rows in COPY's text format.
-func encodeCopy[Row any](columns []column, n int, row func(i int) (Row, error)) (_ []byte, err error) {
+// encodeCopy returns n rows in one of COPY's formats.
+func encodeCopy[Row any](columns []column, format func([]byte, *rowEncoder[Row]) ([]byte, error), n int, row func(i int) (Row, error)) (_ []byte, err error) {
 	types := typeMaps.Get().(*pgtype.Map)
 	defer typeMaps.Put(types)
 	e, buf := newRowEncoder[Row](columns, types), []byte{}
 	for i := range n {
-		buf = withRoom(buf, i, n)
 		if e.row, err = row(i); err != nil {
 			return nil, err
 		}
-		for c := range columns {
-			if c > 0 {
-				buf = append(buf, '\t')
-			}
-			start := len(buf)
-			var null bool
-			if buf, null, err = e.append(buf, c); err != nil {
-				return nil, err
-			}
-			if null {
-				buf = append(buf, `\N`...)
-			} else if needsEscapes(buf[start:]) {
-				buf = append(buf[:start], copyEscaper.Replace(string(buf[start:]))...)
-			}
+		if buf, err = format(withRoom(buf, i, n), e); err != nil {
+			return nil, err
 		}
-		buf = append(buf, '\n')
 	}
 	return buf, nil
+}
+
+func appendTextRow[Row any](buf []byte, e *rowEncoder[Row]) (_ []byte, err error) {
+	var null bool
+	for c := range e.columns {
+		if c > 0 {
+			buf = append(buf, '\t')
+		}
+		start := len(buf)
+		buf, null, err = e.append(buf, c)
+		switch {
+		case err != nil:
+			return nil, err
+		case null:
+			buf = append(buf, `\N`...)
+		case needsEscapes(buf[start:]):
+			buf = append(buf[:start], copyEscaper.Replace(string(buf[start:]))...)
+		}
+	}
+	return append(buf, '\n'), nil
 }
 
 var copyEscaper = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`)
@@ -113,12 +125,18 @@ func needsEscapes(text []byte) bool {
 
 // sendCopy copies the rows of writes to their one table.
 func (tx *transaction) sendCopy(ctx context.Context, writes []*write) error {
-	data := make([]io.Reader, len(writes))
-	for i, w := range writes {
-		data[i] = bytes.NewReader(w.copyData)
+	var data []io.Reader
+	if writes[0].table.binary {
+		if err := tx.pinTypes(ctx, writes[0]); err != nil {
+			return err
+		}
+		data = append(data, strings.NewReader(binaryHeader))
+	}
+	for _, w := range writes {
+		data = append(data, bytes.NewReader(w.copyData))
 	}
 	_, err := tx.wire().CopyFrom(ctx, io.MultiReader(data...), writes[0].table.sql.copy)
-	return err
+	return tx.blameData(err)
 }
 
 // probeCopy copies no rows, and undoes what a statement's trigger made of that.

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -25,16 +26,22 @@ type (
 	benchRecord = processor.Record[int64, benchValue]
 )
 
-func benchTables(b *testing.B, key string) database {
-	return newDatabase(b, "CREATE TABLE t (k bigint "+key+", account text, amount bigint, at timestamptz, note text); CREATE TABLE bare (LIKE t INCLUDING ALL)")
+func benchTables(b *testing.B, key, amount string) database {
+	return newDatabase(b, "CREATE TABLE t (k bigint "+key+", account text, amount "+amount+", at timestamptz, note text); CREATE TABLE bare (LIKE t INCLUDING ALL)")
 }
 
+// An integer for a real column makes Append use COPY's text format.
 func BenchmarkAppend(b *testing.B) {
+	for _, amount := range []string{"bigint", "numeric", "real"} {
+		b.Run(amount, func(b *testing.B) { benchmarkAppend(b, benchTables(b, "", amount)) })
+	}
+}
+
+func benchmarkAppend(b *testing.B, d database) {
 	type row struct {
 		K int64 `db:"k"`
 		benchValue
 	}
-	d := benchTables(b, "")
 	sink := postgres.Append(postgres.New(d.pool), "t", func(k int64, v benchValue) (row, error) { return row{k, v}, nil })
 	compare(b, sink, func(rs []benchRecord) error {
 		values := make([]any, 5)
@@ -48,7 +55,7 @@ func BenchmarkAppend(b *testing.B) {
 }
 
 func BenchmarkUpsert(b *testing.B) {
-	d := benchTables(b, "PRIMARY KEY")
+	d := benchTables(b, "PRIMARY KEY", "bigint")
 	sink := postgres.Upsert(postgres.New(d.pool), "t", func(k int64) keyColumn[int64] { return keyColumn[int64]{k} },
 		func(v benchValue) (benchValue, error) { return v, nil })
 	compare(b, sink, func(rs []benchRecord) error {
@@ -65,12 +72,18 @@ ON CONFLICT (k) DO UPDATE SET account = excluded.account, amount = excluded.amou
 }
 
 // compare writes the same rows through sink and with bare, by turns, and reports
-// the ratio of their times. The sink's includes Render, although in an app that
-// overlaps the previous commit. Keys come again, but not within a batch.
+// the ratio of their times. The sink's is given with Render and without, since
+// in an app that overlaps the previous commit. Keys come again, but not within a batch.
 func compare(b *testing.B, sink checkpoint.Sink[int64, benchValue], bare func([]benchRecord) error) {
 	r := start(b, sink)
 	rs := make([]benchRecord, benchRows)
-	sides := [2]func(){func() { must(b, bare(rs)) }, func() { r.commit(rs...) }}
+	var rendering time.Duration
+	sides := [2]func(){func() { must(b, bare(rs)) }, func() {
+		start := time.Now()
+		e, err := r.epoch(rs...)
+		rendering += time.Since(start)
+		must(b, errors.Join(err, sink.Database().Commit(b.Context(), []checkpoint.Epoch{e})))
+	}}
 	var spent [2]time.Duration
 	for round := 0; b.Loop(); round++ {
 		for i := range rs {
@@ -88,4 +101,5 @@ func compare(b *testing.B, sink checkpoint.Sink[int64, benchValue], bare func([]
 	b.ReportMetric(float64(spent[0])/float64(b.N*benchRows), "bare-ns/row")
 	b.ReportMetric(float64(spent[1])/float64(b.N*benchRows), "sink-ns/row")
 	b.ReportMetric(float64(spent[1])/float64(spent[0]), "sink/bare")
+	b.ReportMetric(float64(spent[1]-rendering)/float64(spent[0]), "commit/bare")
 }

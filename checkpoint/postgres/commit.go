@@ -151,7 +151,7 @@ func (tx *transaction) apply(ctx context.Context, writes []checkpoint.Write) err
 		if first.copyData != nil {
 			send = tx.sendCopy
 		}
-		if err := tx.blameData(send(ctx, group)); err != nil {
+		if err := send(ctx, group); err != nil {
 			return fmt.Errorf("postgres: write to %s: %w", first.table.name, err)
 		}
 	}

@@ -3,8 +3,10 @@ package postgres
 import (
 	"bytes"
 	"database/sql/driver"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"sync"
@@ -17,10 +19,10 @@ import (
 )
 
 // Values travel as text, which the server parses as whatever type the column
-// has now. That serves enums, domains and extensions' types unregistered, and
-// a column whose type was altered can't misread bytes meant for the old one.
+// has. That serves enums, domains and extensions' types without registering
+// them. The exception is in binary.go.
 
-// An encoder appends v's text to buf, which is not nil. It returns nil for NULL.
+// An encoder appends v to buf, which is not nil. It returns nil for NULL.
 type encoder func(m *pgtype.Map, buf []byte, v reflect.Value) ([]byte, error)
 
 // A pgtype.Map remembers its plans, so it serves one goroutine at a time.
@@ -47,9 +49,6 @@ func encoderFor(t reflect.Type, oid uint32) encoder {
 // plainEncoder serves the common types with no allocation. It also leaves it
 // to the server to refuse 1.5 as an integer, which pgx would make 1.
 func plainEncoder(t reflect.Type, oid uint32) encoder {
-	plain := func(f func([]byte, reflect.Value) []byte) encoder {
-		return func(_ *pgtype.Map, buf []byte, v reflect.Value) ([]byte, error) { return f(buf, v), nil }
-	}
 	switch zero := reflect.Zero(t); {
 	case t.Kind() == reflect.String && oid == pgtype.ByteaOID && !t.Implements(reflect.TypeFor[driver.Valuer]()):
 		// As text, its backslashes would be escapes.
@@ -59,17 +58,8 @@ func plainEncoder(t reflect.Type, oid uint32) encoder {
 	case t == reflect.TypeFor[time.Time]() && oid == pgtype.TimestamptzOID:
 		return encodeTime
 	case t.Kind() == reflect.Pointer:
-		elem := plainEncoder(t.Elem(), oid)
-		if elem == nil {
-			return nil
-		}
-		return func(m *pgtype.Map, buf []byte, v reflect.Value) ([]byte, error) {
-			if v.IsNil() {
-				return nil, nil
-			}
-			return elem(m, buf, v.Elem())
-		}
-	case reflect.PointerTo(t).NumMethod() > 0: // it may encode itself
+		return orNull(plainEncoder(t.Elem(), oid))
+	case mayEncodeItself(t):
 		return nil
 	case t.Kind() == reflect.String:
 		return plain(func(buf []byte, v reflect.Value) []byte { return append(buf, v.String()...) })
@@ -87,6 +77,27 @@ func plainEncoder(t reflect.Type, oid uint32) encoder {
 		return plain(func(buf []byte, v reflect.Value) []byte { return strconv.AppendFloat(buf, v.Float(), 'f', -1, bits) })
 	}
 	return nil
+}
+
+func mayEncodeItself(t reflect.Type) bool {
+	return t.Kind() == reflect.Interface || reflect.PointerTo(t).NumMethod() > 0
+}
+
+func plain(f func([]byte, reflect.Value) []byte) encoder {
+	return func(_ *pgtype.Map, buf []byte, v reflect.Value) ([]byte, error) { return f(buf, v), nil }
+}
+
+// orNull returns the encoder of a pointer, if there is one of what it points to.
+func orNull(elem encoder) encoder {
+	if elem == nil {
+		return nil
+	}
+	return func(m *pgtype.Map, buf []byte, v reflect.Value) ([]byte, error) {
+		if v.IsNil() {
+			return nil, nil
+		}
+		return elem(m, buf, v.Elem())
+	}
 }
 
 func encodeTime(m *pgtype.Map, buf []byte, v reflect.Value) ([]byte, error) {
@@ -114,7 +125,7 @@ func newRowEncoder[T any](columns []column, types *pgtype.Map) *rowEncoder[T] {
 	return e
 }
 
-// append appends the text of column i to buf, unless it is NULL.
+// append appends column i to buf, unless it is NULL.
 func (e *rowEncoder[T]) append(buf []byte, i int) (_ []byte, null bool, _ error) {
 	c := &e.columns[i]
 	out, err := c.encode(e.types, buf, e.fields[i])
@@ -124,6 +135,8 @@ func (e *rowEncoder[T]) append(buf []byte, i int) (_ []byte, null bool, _ error)
 		return nil, false, &fault{text: fmt.Sprintf("column %q can't hold this %v", c.name, c.goType), detail: err.Error(), cause: err, transient: processor.IsTransient(err)}
 	case out == nil:
 		return buf, true, nil
+	case c.binary:
+		return out, false, nil
 	}
 	// The server would say the same, but only after a search for the row.
 	if text := out[len(buf):]; bytes.IndexByte(text, 0) >= 0 {
@@ -132,6 +145,18 @@ func (e *rowEncoder[T]) append(buf []byte, i int) (_ []byte, null bool, _ error)
 		return nil, false, fmt.Errorf("column %q can't hold text that is not valid UTF-8", c.name)
 	}
 	return out, false, nil
+}
+
+const nullLength = math.MaxUint32
+
+// appendSized puts the length first, as arrays and binary COPY want it.
+func (e *rowEncoder[T]) appendSized(buf []byte, i int) (_ []byte, null bool, err error) {
+	start := len(buf)
+	buf, null, err = e.append(binary.BigEndian.AppendUint32(buf, nullLength), i)
+	if err == nil && !null {
+		binary.BigEndian.PutUint32(buf[start:], uint32(len(buf)-start-4))
+	}
+	return buf, null, err
 }
 
 // withRoom makes room for n rows once the first few have shown their size.

@@ -319,13 +319,22 @@ CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`
 	}
 }
 
-func TestWidenedColumnIsNoticed(t *testing.T) {
+func TestAlteredColumnIsNoticed(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, "CREATE TABLE t (k integer PRIMARY KEY, v smallint)")
 	r := start(t, upsertSink[int, int](postgres.New(d.pool)))
 	d.exec("ALTER TABLE t ALTER v TYPE bigint")
 	r.commit(put(0, 1<<20))
 	d.want(allRows, "(0,1048576)")
+
+	// These two types have the same size.
+	r = start(t, appendSink[int, int](postgres.New(d.pool)))
+	d.exec("ALTER TABLE t ALTER v TYPE double precision")
+	wantError(t, r.try(t.Context(), put(1, 5)), "transient", "altered")
+	r.open()
+	r.commit(put(1, 5))
+	d.want(allRows, "(0,1048576) (1,5)")
+	d.want(deadOffsets, "")
 }
 
 // While it waits for the first row, neither Commit nor Open may hold a later one.

@@ -74,7 +74,7 @@ func (tx *transaction) storeLetters(ctx context.Context, letters []letter) error
 	if len(letters) == 0 {
 		return nil
 	}
-	data, err := encodeCopy(letterColumns, len(letters), func(i int) (letter, error) { return letters[i], nil })
+	data, err := encodeCopy(letterColumns, appendTextRow, len(letters), func(i int) (letter, error) { return letters[i], nil })
 	if err == nil {
 		_, err = tx.wire().CopyFrom(ctx, bytes.NewReader(data), tx.db.tables.lettersSQL())
 	}

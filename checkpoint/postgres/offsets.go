@@ -1,10 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/penstock-go/penstock/checkpoint"
 )
@@ -28,7 +32,7 @@ func (db *DB) Open(ctx context.Context, t checkpoint.Task) (checkpoint.Checkpoin
 
 const positionColumns = "topic, coalesce(next_offset, -1), meta"
 
-// Like advanceSQL, it locks rows in key order, so the two can't deadlock.
+// Like advance, it locks rows in key order, so the two can't deadlock.
 func (t ownTables) openSQL() string {
 	return `INSERT INTO ` + t.offsets + ` (app, topic, partition, owner, stage)
 SELECT $1::text, topic, $3::integer, $4::bigint, $5::text FROM unnest($2::text[]) topic ORDER BY topic COLLATE "C"
@@ -80,69 +84,76 @@ func (m move) fenced() error {
 		m.task, checkpoint.ErrFenced, m.from.Topic, m.from.Next)
 }
 
-// movesOf joins each task's consecutive epochs.
+// movesOf joins each task's consecutive epochs, and puts the rows in key order.
 func movesOf(epochs []checkpoint.Epoch) ([]move, error) {
-	type row struct {
-		app, topic string
-		partition  int32
-	}
-	var moves []move
-	index := map[row]int{}
+	var all, joined []move
 	for _, e := range epochs {
-		for i, topic := range e.Task.Topics {
-			m := move{e.Task, e.From.Owner, e.From.Inputs[i], e.To.Inputs[i]}
-			key := row{e.Task.App, topic, e.Task.Partition}
-			j, seen := index[key]
-			switch {
-			case !seen:
-				index[key], moves = len(moves), append(moves, m)
-			case moves[j].owner == m.owner && moves[j].to == m.from:
-				moves[j].to = m.to
-			default:
-				return nil, m.fenced()
-			}
+		for i := range e.Task.Topics {
+			all = append(all, move{e.Task, e.From.Owner, e.From.Inputs[i], e.To.Inputs[i]})
 		}
 	}
-	return moves, nil
+	byKey := func(a, b move) int {
+		return cmp.Or(cmp.Compare(a.task.App, b.task.App), cmp.Compare(a.from.Topic, b.from.Topic), cmp.Compare(a.task.Partition, b.task.Partition))
+	}
+	slices.SortStableFunc(all, byKey)
+	for _, m := range all {
+		switch last := len(joined) - 1; {
+		case last < 0 || byKey(joined[last], m) != 0:
+			joined = append(joined, m)
+		case joined[last].owner == m.owner && joined[last].to == m.from:
+			joined[last].to = m.to
+		default:
+			return nil, m.fenced()
+		}
+	}
+	return joined, nil
+}
+
+func (t ownTables) advanceSQL() string {
+	return "UPDATE " + t.offsets + ` SET next_offset = nullif($7::bigint, -1), meta = $8, updated_at = now()
+WHERE app = $1 AND topic = $2 AND partition = $3 AND owner = $4 AND coalesce(next_offset, -1) = $5 AND meta = $6`
 }
 
 // advance is the fence. It locks the offset rows until the transaction ends,
 // and fails unless each is exactly as its owner last saw it.
 func (tx *transaction) advance(ctx context.Context, moves []move) error {
-	var (
-		apps, topics, fromMetas, toMetas []string
-		partitions                       []int32
-		owners, froms, tos               []int64
-	)
+	// One statement for all rows takes longer to plan than these take to run.
+	pipeline := tx.wire().StartPipeline(ctx)
+	pipeline.SendPrepare("", tx.db.tables.advanceSQL(), nil)
+	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
 	for _, m := range moves {
-		apps, topics, partitions = append(apps, m.task.App), append(topics, m.from.Topic), append(partitions, m.task.Partition)
-		owners, froms, tos = append(owners, m.owner), append(froms, m.from.Next), append(tos, m.to.Next)
-		fromMetas, toMetas = append(fromMetas, m.from.Meta), append(toMetas, m.to.Meta)
+		pipeline.SendQueryPrepared("", [][]byte{
+			[]byte(m.task.App), []byte(m.from.Topic), number(int64(m.task.Partition)), number(m.owner),
+			number(m.from.Next), []byte(m.from.Meta), number(m.to.Next), []byte(m.to.Meta),
+		}, nil, nil)
 	}
-	var n int
-	moved := make([]bool, len(moves))
-	args := []any{apps, topics, partitions, owners, froms, fromMetas, tos, toMetas}
-	if err := tx.each(ctx, tx.db.tables.advanceSQL(), args, []any{&n}, func() { moved[n-1] = true }); err != nil {
-		return fmt.Errorf("postgres: store offsets: %w", err)
+	stale, err := firstStale(pipeline, len(moves))
+	if err = cmp.Or(err, pipeline.Close()); err != nil {
+		return fmt.Errorf("postgres: store offsets: %w", tx.classify(err))
 	}
-	if i := slices.Index(moved, false); i >= 0 {
-		return moves[i].fenced()
+	if stale >= 0 {
+		return moves[stale].fenced()
 	}
 	return nil
 }
 
-// An UPDATE alone would lock rows in whatever order its plan has.
-func (t ownTables) advanceSQL() string {
-	return `WITH locked AS (
-	SELECT m.* FROM ` + t.offsets + ` o
-	JOIN unnest($1::text[], $2::text[], $3::integer[], $4::bigint[], $5::bigint[], $6::text[], $7::bigint[], $8::text[])
-		WITH ORDINALITY m (app, topic, partition, owner, from_offset, from_meta, to_offset, to_meta, n)
-		ON (o.app, o.topic, o.partition) = (m.app, m.topic, m.partition)
-	WHERE o.owner = m.owner AND coalesce(o.next_offset, -1) = m.from_offset AND o.meta = m.from_meta
-	ORDER BY o.app, o.topic, o.partition
-	FOR UPDATE OF o
-)
-UPDATE ` + t.offsets + ` o SET next_offset = nullif(m.to_offset, -1), meta = m.to_meta, updated_at = now()
-FROM locked m WHERE (o.app, o.topic, o.partition) = (m.app, m.topic, m.partition)
-RETURNING m.n`
+// firstStale runs the pipeline's n updates, and returns the first that matched
+// no row, or -1.
+func firstStale(pipeline *pgconn.Pipeline, n int) (int, error) {
+	if err := pipeline.Sync(); err != nil {
+		return 0, err
+	}
+	for i := 0; i < n; {
+		result, err := pipeline.GetResults()
+		if err != nil {
+			return 0, err
+		}
+		if update, ok := result.(*pgconn.ResultReader); ok { // the first is the statement's description
+			if tag, err := update.Close(); err != nil || tag.RowsAffected() != 1 {
+				return i, err
+			}
+			i++
+		}
+	}
+	return -1, nil
 }

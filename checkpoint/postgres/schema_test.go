@@ -61,10 +61,11 @@ GRANT SELECT, INSERT, UPDATE ON meta.penstock_offsets, meta.penstock_plans TO RO
 	d.exec("GRANT SELECT, INSERT ON meta.penstock_dead_letters TO " + role)
 	wantError(t, sink.Check(t.Context()), "fatal", "permission denied for table t")
 	wantError(t, appendSink[int, string](db).Check(t.Context()), "fatal", "permission denied for table t")
-	d.exec("GRANT SELECT, INSERT, UPDATE ON t TO " + role)
+	d.exec("GRANT INSERT ON t TO " + role)
+	start(t, appendSink[int, string](db)).commit(put(1, "a"))
+	d.exec("GRANT SELECT, UPDATE ON t TO " + role)
 
 	r := start(t, sink)
-	r.commit(put(1, "a"))
 	r.commit(put(2, "\x00"))
 	must(t, db.SavePlan(t.Context(), "app", nil, []byte("plan")))
 	d.want("SELECT app, topic, partition, next_offset, stage FROM meta.penstock_offsets", "(app,in,0,2,stage)")

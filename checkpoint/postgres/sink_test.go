@@ -35,8 +35,9 @@ type mood string
 func valueCase[V any](column string, good V, want string, bad ...V) func(*testing.T, database) {
 	return func(t *testing.T, d database) {
 		db := postgres.New(d.pool)
-		for _, sink := range []checkpoint.Sink[int, V]{appendSink[int, V](db), upsertSink[int, V](db)} {
-			d.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (k integer PRIMARY KEY, v " + column + ")")
+		for i, sink := range []checkpoint.Sink[int, V]{appendSink[int, V](db), appendSink[int, V](db), upsertSink[int, V](db)} {
+			key := []string{"integer", "oid", "integer"}[i] // a rare type makes COPY use text
+			d.exec("DROP TABLE IF EXISTS t; CREATE UNLOGGED TABLE t (k " + key + " PRIMARY KEY, v " + column + ")")
 			r := start(t, sink)
 			r.commit(put(0, good))
 			r.stop = true
@@ -79,7 +80,11 @@ func TestValues(t *testing.T) {
 		valueCase("mood", mood("ok"), "'ok'", secret),
 		valueCase("mood[]", []mood{"ok", "sad"}, "'{ok,sad}'", []mood{secret}),
 		valueCase("pair", "(abc,1)", "'(abc,1)'::pair", "("+secret+",1)"),
-		valueCase("smallint", -32768, "-32768", 32768),
+		valueCase("smallint", -32768, "-32768", 32768, -32769),
+		valueCase("integer", new(int64(math.MaxInt32)), "2147483647", new(int64(math.MaxInt32+1))),
+		valueCase("bigint", int64(math.MinInt64), "-9223372036854775808"),
+		valueCase("double precision", float32(0.1), "0.1::real::float8"),
+		valueCase("jsonb", map[string]int(nil), "NULL"),
 		valueCase("bigint", uint64(math.MaxInt64), "9223372036854775807", math.MaxInt64+1),
 		valueCase("bigint", 1e15, "1000000000000000", 1.5, math.NaN()),
 		valueCase[any]("integer", 7, "7", int64(1<<40), secret, struct{ S string }{secret}),
@@ -94,7 +99,8 @@ func TestValues(t *testing.T) {
 		valueCase("jsonb", map[string]any{"a": "\t"}, `'{"a": "\t"}'`, map[string]any{secret: "\x00"}, map[string]any{secret: math.NaN()}),
 		valueCase("jsonb", json.RawMessage("null"), "'null'", json.RawMessage(secret), json.RawMessage(strings.Repeat("[", 1<<17))),
 		valueCase("uuid", [16]byte{15: 1}, "'00000000-0000-0000-0000-000000000001'"),
-		valueCase("timestamptz", moment, "'2024-03-01 00:30:00.123456Z'", time.Date(300000, 1, 1, 0, 0, 0, 0, time.UTC)),
+		valueCase("timestamptz", moment, "'2024-03-01 00:30:00.123456Z'", time.Date(586600, 1, 1, 0, 0, 0, 0, time.UTC)),
+		valueCase("timestamptz", time.Unix(-1, 999999999), "'1969-12-31 23:59:59.999999Z'", time.Date(-5000, 1, 1, 0, 0, 0, 0, time.UTC)),
 		valueCase("timestamptz", time.Date(0, 1, 2, 0, 0, 0, 0, time.UTC), "'0001-01-02 00:00Z BC'"),
 		valueCase("timestamp", moment, "'2024-02-29 23:30:00.123456'"),
 		valueCase("date", moment, "'2024-02-29'"),
@@ -102,6 +108,31 @@ func TestValues(t *testing.T) {
 	} {
 		run(t, d)
 	}
+}
+
+// The server's reading of the same text is the model, down to the scale.
+func TestNumerics(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, "CREATE TABLE t (k text, v numeric)")
+	r := start(t, appendSink[string, string](postgres.New(d.pool)))
+	random := rand.New(rand.NewPCG(3, 4))
+	digits := func(n int) (s string) {
+		for range n {
+			s += fmt.Sprint(random.IntN(10) * random.IntN(2))
+		}
+		return s
+	}
+	var rs []processor.Record[string, string]
+	for range 2000 {
+		s := []string{"", "-"}[random.IntN(2)] + digits(1+random.IntN(14)) + strings.TrimSuffix("."+digits(random.IntN(14)), ".")
+		rs = append(rs, put(s, s))
+	}
+	r.commit(rs...)
+	for _, s := range []string{"-0.00", "5.", ".5", "+5", "1e3", " 7", "NaN", "1" + digits(200), "", "-", "1.2.3", "--1"} {
+		r.commit(put(s, s))
+	}
+	d.want("SELECT count(*), count(*) FILTER (WHERE v::text = k::numeric::text) FROM t", "(2008,2008)")
+	d.want(deadOffsets, "(2008) (2009) (2010) (2011)")
 }
 
 func TestRejectedRowBecomesADeadLetter(t *testing.T) {
@@ -308,4 +339,47 @@ func TestDeferredConstraintIsTraced(t *testing.T) {
 	r.commit(put(0, both(0)), put(0, execute("INSERT INTO t VALUES (1)")), put(0, both(2)), put(0, both(3)))
 	d.want("TABLE t ORDER BY k", "(0) (2) (3)")
 	d.want(deadOffsets, "(1)")
+}
+
+// The examples' sinks share each transaction, so a record that one of them
+// rejects leaves nothing in the others.
+func TestSinksShareATransaction(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, `CREATE TABLE word_counts (word text PRIMARY KEY, count bigint); CREATE SCHEMA ledger;
+CREATE TABLE ledger.entries (account text, amount bigint);
+CREATE TABLE ledger.balances (account text PRIMARY KEY, balance bigint CHECK (balance < 100))`)
+	db := postgres.New(d.pool)
+	sinks := []checkpoint.Sink[string, int64]{wordCounts(db), entries(db), balances(db)}
+	var r *runner[string, int64]
+	for _, sink := range sinks {
+		r = start(t, sink)
+	}
+	rs := []processor.Record[string, int64]{put("a", int64(60)), put("b", int64(1)), put("a", int64(50)), put("b", int64(2))}
+	e, err := r.epoch(rs...)
+	must(t, err)
+	all := manyParts{e.Parts, sinks, rs}
+	e.Parts = all
+	e.Writes, err = all.Render(0, len(rs))
+	must(t, errors.Join(err, db.Commit(t.Context(), []checkpoint.Epoch{e})))
+	d.want("TABLE word_counts ORDER BY 1", "(a,60) (b,2)")
+	d.want("TABLE ledger.entries ORDER BY 1, 2", "(a,60) (b,1) (b,2)")
+	d.want("TABLE ledger.balances ORDER BY 1", "(a,60) (b,3)")
+	d.want(deadOffsets, "(2)")
+}
+
+type manyParts struct {
+	checkpoint.Parts
+	sinks []checkpoint.Sink[string, int64]
+	rs    []processor.Record[string, int64]
+}
+
+func (p manyParts) Render(from, to int) (writes []checkpoint.Write, _ error) {
+	for _, sink := range p.sinks {
+		w, err := sink.Render(p.rs[from:to])
+		if err != nil {
+			return nil, err
+		}
+		writes = append(writes, w)
+	}
+	return writes, nil
 }

@@ -43,6 +43,10 @@ type table struct {
 	// independent says that what happens to one key can't affect another: the
 	// table has no second unique index, foreign key, trigger, rule or policy.
 	independent bool
+	// binary says that rows are in COPY's binary format. An Append's table has
+	// such a twin if its columns allow.
+	binary bool
+	twin   *table
 	// copy is for an Append, the others are for an Upsert.
 	sql struct{ copy, upsert, insert, delete string }
 }
@@ -54,6 +58,8 @@ type column struct {
 	goType reflect.Type
 	sqlType
 	encode encoder
+	// binary says that encode does not give text.
+	binary bool
 }
 
 // An sqlType is a column's type, below any domains.
@@ -64,7 +70,8 @@ type sqlType struct {
 	cast string
 	// blurs says that the column's collation or precision makes values equal
 	// that are written differently.
-	blurs bool
+	blurs  bool
+	isEnum bool
 }
 
 // columnsOf returns the columns that a struct's tags name.
@@ -114,7 +121,7 @@ UNION ALL
 	SELECT attnum, attname, typbasetype, typtypmod, attcollation, not_null OR typnotnull, filled OR typdefault IS NOT NULL
 	FROM a JOIN pg_type t ON t.oid = a.type WHERE typtype = 'd'
 )
-SELECT attname, type, format_type(type, -1), typcategory = 'A', not_null AND NOT filled,
+SELECT attname, type, format_type(type, -1), typcategory = 'A', typtype = 'e', not_null AND NOT filled,
 	NOT coalesce(collisdeterministic, true) OR typcategory = 'D' AND typmod BETWEEN 0 AND 5
 FROM a JOIN pg_type t ON t.oid = a.type LEFT JOIN pg_collation c ON c.oid = attcollation
 WHERE typtype <> 'd' ORDER BY attnum`
@@ -146,7 +153,7 @@ func (tx *transaction) describeTable(ctx context.Context, name string, key, row 
 		needed            []string
 		types             = map[string]sqlType{}
 	)
-	err := tx.each(ctx, columnsSQL, []any{t.name}, []any{&c.name, &c.oid, &c.cast, &isArray, &required, &c.blurs}, func() {
+	err := tx.each(ctx, columnsSQL, []any{t.name}, []any{&c.name, &c.oid, &c.cast, &isArray, &c.isEnum, &required, &c.blurs}, func() {
 		if isArray && !isBuiltIn(c.oid) {
 			c.oid = pgtype.TextArrayOID // arrays of enums and domains are written alike
 		}

@@ -1,11 +1,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"time"
@@ -91,10 +90,7 @@ func hasManySpellings(c column) bool {
 
 func (u *upserter[K, V, ID, Row]) Render(rs []processor.Record[K, V]) (checkpoint.Write, error) {
 	w := &write{records: len(rs), sink: u, table: u.table.Load()}
-	t := w.table
-	if t == nil {
-		t = new(table)
-	}
+	t := cmp.Or(w.table, new(table))
 	var c changes
 	if err := guard(func() (err error) { c, err = u.encode(t, rs); return err }); err != nil {
 		return nil, u.renderError(err)
@@ -123,7 +119,7 @@ func (u *upserter[K, V, ID, Row]) encode(t *table, rs []processor.Record[K, V]) 
 		id.row = u.id(r.Key)
 		for column := range t.key {
 			var null bool
-			if buf, null, err = appendElement(buf, id, column); err != nil {
+			if buf, null, err = id.appendSized(buf, column); err != nil {
 				return c, err
 			} else if null {
 				return c, fmt.Errorf("key column %q is NULL", t.key[column].name)
@@ -138,25 +134,13 @@ func (u *upserter[K, V, ID, Row]) encode(t *table, rs []processor.Record[K, V]) 
 			return c, err
 		}
 		for column := range t.row {
-			if buf, _, err = appendElement(buf, row, column); err != nil {
+			if buf, _, err = row.appendSized(buf, column); err != nil {
 				return c, err
 			}
 		}
 	}
 	c.elements = buf
 	return c, nil
-}
-
-const nullLength = math.MaxUint32
-
-// appendElement appends a column as an array holds it: its length, then its text.
-func appendElement[T any](buf []byte, e *rowEncoder[T], column int) (_ []byte, null bool, err error) {
-	start := len(buf)
-	buf, null, err = e.append(binary.BigEndian.AppendUint32(buf, nullLength), column)
-	if err == nil && !null {
-		binary.BigEndian.PutUint32(buf[start:], uint32(len(buf)-start-4))
-	}
-	return buf, null, err
 }
 
 // sendStatements runs the statements of writes in one round trip.
@@ -167,5 +151,5 @@ func (tx *transaction) sendStatements(ctx context.Context, writes []*write) erro
 			batch.ExecParams(s.sql, s.arrays, nil, []int16{pgtype.BinaryFormatCode}, nil)
 		}
 	}
-	return tx.wire().ExecBatch(ctx, &batch).Close()
+	return tx.blameData(tx.wire().ExecBatch(ctx, &batch).Close())
 }
