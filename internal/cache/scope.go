@@ -1,0 +1,36 @@
+package cache
+
+// Spec declares a store, whatever its types.
+type Spec struct {
+	Name string
+	// Local says that the store has no changelog, and is rebuilt from the input.
+	Local bool
+	// Derived says that a table operator maintains the store, and user code
+	// may only read it.
+	Derived bool
+	// Format names the key and value codecs.
+	Format string
+	// Err is what is wrong with the declaration, for the app to report.
+	Err error
+	// Open makes the store's table in a task.
+	Open func(*Set, Backend, Log) Store
+}
+
+// Store is a *Table of some value type.
+type Store interface {
+	// FlushAll logs the changes of the open epoch.
+	FlushAll() error
+}
+
+// FlushAll is Flush for a store whose changes go nowhere but its log.
+func (t *Table[V]) FlushAll() error { return t.Flush(nil) }
+
+// Scope is the stores that one step of a task may use.
+type Scope struct {
+	Specs  []*Spec
+	Stores []Store
+	// Time is the event time that changes are stamped with.
+	Time int64
+	// Key is scratch space for an encoded key.
+	Key []byte
+}

@@ -1,0 +1,80 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// Headers are a record's headers in wire form, or nil for none. Most records
+// only pass theirs on, so they are decoded on demand.
+type Headers []byte
+
+// header is the shape of a decoded header, whichever package names it.
+type header = struct {
+	Key   string
+	Value []byte
+}
+
+// EncodeHeaders returns hs in wire form.
+func EncodeHeaders[H ~header](hs []H) Headers {
+	if len(hs) == 0 {
+		return nil
+	}
+	dst := binary.AppendVarint(nil, int64(len(hs)))
+	for _, named := range hs {
+		h := header(named)
+		dst = append(binary.AppendVarint(dst, int64(len(h.Key))), h.Key...)
+		dst = appendField(dst, h.Value)
+	}
+	return dst
+}
+
+// DecodeHeaders returns a copy of h.
+func DecodeHeaders[H ~header](h Headers) []H {
+	if h == nil {
+		return nil
+	}
+	var hs []H
+	h.each(func(key, value []byte) {
+		hs = append(hs, H{Key: string(key), Value: bytes.Clone(value)})
+	})
+	return hs
+}
+
+// Prepend appends to dst the headers h with one more in front.
+func (h Headers) Prepend(dst []byte, key string, value []byte) Headers {
+	count, rest, _ := varint(h)
+	dst = binary.AppendVarint(dst, count+1)
+	dst = append(binary.AppendVarint(dst, int64(len(key))), key...)
+	return append(appendField(dst, value), rest...)
+}
+
+// CutFirst undoes Prepend. If the first header has the given key, it returns
+// that header's value and appends the other headers to dst.
+func (h Headers) CutFirst(dst []byte, key string) (value []byte, others Headers, found bool) {
+	count, rest, _ := varint(h)
+	first, rest, ok := field(rest)
+	if !ok || string(first) != key {
+		return nil, h, false
+	}
+	value, rest, _ = field(rest)
+	if count > 1 {
+		others = append(binary.AppendVarint(dst, count-1), rest...)
+	}
+	return value, others, true
+}
+
+// each visits the headers, and reports whether they are well formed.
+func (h Headers) each(visit func(key, value []byte)) bool {
+	count, rest, ok := varint(h)
+	for ; ok && count > 0; count-- {
+		var key, value []byte
+		if key, rest, ok = field(rest); !ok {
+			break
+		}
+		if value, rest, ok = field(rest); ok {
+			visit(key, value)
+		}
+	}
+	return ok && count == 0 && len(rest) == 0
+}

@@ -1,0 +1,147 @@
+// Package store declares the key-value stores that hand-written steps keep
+// their state in. A store is split by partition like its task's input, and its
+// changes commit with the task's output and offsets.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/serde"
+)
+
+// Def declares a store. It holds no data, so it can be a package variable that
+// all tasks share. A key's identity and order are those of its encoded bytes.
+//
+// The methods return no errors. A key that can't be encoded fails the record,
+// and a storage fault fails the task.
+type Def[K, V any] struct {
+	spec *cache.Spec
+	keys serde.Codec[K]
+}
+
+// Ref is a [Def] of any types.
+type Ref interface {
+	// Name returns the store's name.
+	Name() string
+	// Spec is for the runtime.
+	Spec() *cache.Spec
+}
+
+// Scope gives access to the stores of one task. A *processor.Context is one.
+type Scope interface {
+	// StoreScope is for the runtime.
+	StoreScope() *cache.Scope
+}
+
+// Option changes how a store is kept.
+type Option struct{ apply func(*cache.Spec) }
+
+// Local keeps a store without a changelog. A task that opens restores it by
+// reading its input again, from the store's own offset up to the committed one,
+// with results muted. So a stage with local stores can commit straight to a
+// database, and writes nothing to Kafka.
+//
+// The stage must have one input, which is not compacted and still reaches back
+// to where the app began. Its code must give the same state for the same input.
+func Local() Option { return Option{func(s *cache.Spec) { s.Local = true }} }
+
+// New declares a store. Its name must be unique in the app, and names its
+// changelog topic.
+func New[K, V any](name string, keys serde.Codec[K], values serde.Codec[V], options ...Option) Def[K, V] {
+	keys, values = serde.Bind(keys, name, true), serde.Bind(values, name, false)
+	spec := &cache.Spec{Name: name, Open: func(s *cache.Set, b cache.Backend, l cache.Log) cache.Store {
+		return cache.NewTable(s, name, values, b, l)
+	}}
+	if keys == nil || values == nil {
+		spec.Err = errors.New("a codec is nil")
+	} else {
+		spec.Format = serde.ID(keys) + " " + serde.ID(values)
+	}
+	for _, o := range options {
+		if o.apply != nil {
+			o.apply(spec)
+		}
+	}
+	return Def[K, V]{spec, keys}
+}
+
+// Name returns the store's name.
+func (d Def[K, V]) Name() string { return d.spec.Name }
+
+// Spec is for the runtime.
+func (d Def[K, V]) Spec() *cache.Spec { return d.spec }
+
+// Get returns the value of k, if it has one. It is the store's own copy: code
+// that changes it in place must Put it before it returns.
+func (d Def[K, V]) Get(s Scope, k K) (V, bool) {
+	scope, table := d.in(s)
+	item, ok := table.Get(d.scratchKey(scope, k))
+	return item.Value, ok
+}
+
+// Put sets the value of k. The store takes ownership of v.
+func (d Def[K, V]) Put(s Scope, k K, v V) {
+	scope, table := d.writable(s)
+	table.Put(d.scratchKey(scope, k), cache.Item[V]{Value: v, Time: scope.Time})
+}
+
+// Delete removes k.
+func (d Def[K, V]) Delete(s Scope, k K) {
+	scope, table := d.writable(s)
+	table.Delete(d.scratchKey(scope, k), scope.Time)
+}
+
+// Range returns the entries from *from up to but not including *to, in the
+// order of their encoded keys. Nil is unbounded. The loop may change the store.
+func (d Def[K, V]) Range(s Scope, from, to *K) iter.Seq2[K, V] {
+	bound := func(k *K) []byte {
+		if k == nil {
+			return nil
+		}
+		return d.encode(nil, *k)
+	}
+	return func(yield func(K, V) bool) {
+		_, table := d.in(s)
+		table.Range(bound(from), bound(to), func(key []byte, item cache.Item[V]) bool {
+			k, err := d.keys.Decode(key)
+			if err != nil {
+				table.Fail(fmt.Errorf("decode a stored key: %w", err))
+			}
+			return yield(k, item.Value)
+		})
+	}
+}
+
+func (d Def[K, V]) in(s Scope) (*cache.Scope, *cache.Table[V]) {
+	scope := s.StoreScope()
+	i := slices.Index(scope.Specs, d.spec)
+	if i < 0 {
+		panic(cache.Misuse("store %q is used by a step that does not list it: add it to the arguments of Process", d.Name()))
+	}
+	return scope, scope.Stores[i].(*cache.Table[V])
+}
+
+func (d Def[K, V]) writable(s Scope) (*cache.Scope, *cache.Table[V]) {
+	if d.spec.Derived {
+		panic(cache.Misuse("store %q belongs to a table, and can only be read", d.Name()))
+	}
+	return d.in(s)
+}
+
+func (d Def[K, V]) scratchKey(scope *cache.Scope, k K) []byte {
+	scope.Key = d.encode(scope.Key[:0], k)
+	return scope.Key
+}
+
+func (d Def[K, V]) encode(dst []byte, k K) []byte {
+	key, err := d.keys.Append(dst, k)
+	if err != nil {
+		panic(fmt.Errorf("encode a key of store %q: %w", d.Name(), err))
+	}
+	return wire.NotNull(key)
+}
