@@ -1,0 +1,192 @@
+// Package fetch reads committed records into a bounded queue for each partition.
+//
+// It sends its own Fetch requests through franz-go and does not use that
+// client's consumer, for three reasons. Queues hold batches as they came, still
+// compressed, so their memory is known. Pausing a partition throws nothing away,
+// and resuming it does not wait out a long poll. And each answer tells the true
+// position and end of the log, even where that holds only markers, aborted data
+// or gaps, which is what alignment and restoring must know.
+package fetch
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/penstock-go/penstock/internal/backoff"
+	"github.com/penstock-go/penstock/internal/topics"
+	"github.com/penstock-go/penstock/internal/wire"
+)
+
+// Fetcher feeds cursors, with one request in flight to each broker.
+type Fetcher struct {
+	cluster      *topics.Cluster
+	budget       int
+	decompressor kgo.Decompressor
+	ctx          context.Context
+	cancel       context.CancelFunc
+	running      sync.WaitGroup
+	stale        chan struct{} // asks for the leaders to be looked up
+
+	mu      sync.Mutex
+	cursors []*Cursor // those that got data longest ago come first
+	lanes   map[int32]*lane
+	held    int // bytes queued or being read
+}
+
+// New returns a fetcher whose queues hold about budget bytes. Batches are never
+// split, so where they are large for their share it may hold twice that.
+func New(cluster *topics.Cluster, budget int) *Fetcher {
+	f := &Fetcher{
+		cluster: cluster, budget: budget, decompressor: kgo.DefaultDecompressor(buffers{}),
+		stale: make(chan struct{}, 1), lanes: map[int32]*lane{},
+	}
+	f.ctx, f.cancel = context.WithCancel(context.Background())
+	f.running.Go(f.watch)
+	return f
+}
+
+// Close stops fetching.
+func (f *Fetcher) Close() {
+	f.mu.Lock()
+	f.cancel()
+	f.mu.Unlock()
+	f.running.Wait()
+}
+
+// Open starts to read a partition at offset. Wake gets a signal whenever the
+// cursor has news.
+func (f *Fetcher) Open(topic topics.Topic, partition int32, offset int64, wake chan<- struct{}) *Cursor {
+	c := &Cursor{fetcher: f, topic: topic, partition: partition, wake: wake, next: offset, stable: -1}
+	c.end.Store(-1)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cursors = slices.Insert(f.cursors, 0, c)
+	f.route(c, topic.Leaders[partition])
+	return c
+}
+
+// route hands c to its leader's lane.
+func (f *Fetcher) route(c *Cursor, leader topics.Leader) {
+	c.leader, c.lane = leader, nil
+	if leader.Broker < 0 || f.ctx.Err() != nil {
+		Signal(f.stale)
+		return
+	}
+	if c.lane = f.lanes[leader.Broker]; c.lane == nil {
+		c.lane = &lane{fetcher: f, broker: f.cluster.Broker(int(leader.Broker)), wake: make(chan struct{}, 1)}
+		f.lanes[leader.Broker] = c.lane
+		f.running.Go(c.lane.run)
+	}
+	c.lane.poke()
+}
+
+// watch finds leaders for the cursors that lost theirs, and keeps up the end
+// offsets of paused ones, which fetch nothing and would show a stale lag.
+func (f *Fetcher) watch() {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	wait := backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
+	var lastLookup time.Time
+	for {
+		select {
+		case <-f.ctx.Done():
+			return
+		case <-tick.C:
+			f.sampleEnds()
+		case <-f.stale:
+			if time.Since(lastLookup) > 2*wait.Max {
+				wait.Reset()
+			}
+			if wait.Wait(f.ctx) {
+				f.findLeaders()
+			}
+			lastLookup = time.Now()
+		}
+	}
+}
+
+// byTopic returns the cursors for which want is true.
+func (f *Fetcher) byTopic(want func(*Cursor) bool) map[string][]*Cursor {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	found := map[string][]*Cursor{}
+	for _, c := range f.cursors {
+		if want(c) {
+			found[c.topic.Name] = append(found[c.topic.Name], c)
+		}
+	}
+	return found
+}
+
+func (f *Fetcher) findLeaders() {
+	lost := f.byTopic(func(c *Cursor) bool { return c.lane == nil })
+	found, err := f.cluster.Describe(f.ctx, slices.Collect(maps.Keys(lost))...)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, cursors := range lost {
+		for _, c := range cursors {
+			switch now := found[name]; {
+			case topics.Denied(err):
+				c.fail(err)
+			case now.ID == c.topic.ID && c.partition < now.Partitions():
+				f.route(c, now.Leaders[c.partition])
+			default:
+				Signal(f.stale) // the engine ends the cursor if its topic is gone for good
+			}
+		}
+	}
+}
+
+func (f *Fetcher) sampleEnds() {
+	ctx, cancel := context.WithTimeout(f.ctx, time.Second)
+	defer cancel()
+	for name, cursors := range f.byTopic(func(c *Cursor) bool { return !c.paused.IsZero() && time.Since(c.paused) > time.Second }) {
+		partitions := make([]int32, len(cursors))
+		for i, c := range cursors {
+			partitions[i] = c.partition
+		}
+		if ends, err := f.cluster.Offsets(ctx, name, partitions, topics.End); err == nil {
+			for _, c := range cursors {
+				c.end.Store(ends[c.partition])
+			}
+		}
+	}
+}
+
+// share returns how many bytes each queue should hold.
+func (f *Fetcher) share() int { return min(f.budget/max(len(f.cursors), 1), 4<<20) }
+
+// full reports whether only cursors that are waited for may fetch.
+func (f *Fetcher) full() bool { return f.held >= 2*f.budget }
+
+// release accounts for bytes that a cursor has let go of.
+func (f *Fetcher) release(bytes int) {
+	wasFull := f.full()
+	if f.held -= bytes; wasFull && !f.full() {
+		for _, l := range f.lanes {
+			l.poke()
+		}
+	}
+}
+
+// Signal wakes the receiver of a channel with room for one, and never blocks.
+func Signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// buffers lends the decompressor the scratch space that batches share.
+type buffers struct{}
+
+func (buffers) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte {
+	return *wire.Buffers.Get().(*[]byte)
+}
+
+func (buffers) PutDecompressBytes(b []byte) { wire.Buffers.Put(&b) }

@@ -1,0 +1,100 @@
+package operator
+
+import (
+	"fmt"
+
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/serde"
+)
+
+// Fold adds a value to an accumulator, which is zero if it is fresh.
+type Fold[V, A any] func(acc A, fresh bool, v V) (A, error)
+
+// Aggregate folds each key's values into a store. At the seal it passes each
+// key that changed to next.
+func Aggregate[K, V, A any](t *task.Task, step task.StepID, spec *cache.Spec, keys serde.Codec[K], fold Fold[V, A], next task.Next[K, A]) task.Next[K, V] {
+	table := t.Store(spec).(*cache.Table[A])
+	emitChanges(t, step, table, keys, next)
+	return foldInto(t, step, table, keys, fold)
+}
+
+// Combine folds each key's values within an epoch, and writes these partial
+// aggregates to a topic at the seal.
+func Combine[K, V, A any](t *task.Task, name string, topic Topic[K, A], fold Fold[V, A]) task.Next[K, V] {
+	step := t.NewStep(name)
+	table := task.NewBuffer(t, name, topic.Values, partitioned{t.Writer(topic.Name), topic.Partitioner})
+	t.OnSeal(func() error {
+		t.Step = step
+		return table.FlushAll()
+	})
+	return foldInto(t, step, table, topic.Keys, fold)
+}
+
+func foldInto[K, V, A any](t *task.Task, step task.StepID, table *cache.Table[A], codec serde.Codec[K], fold Fold[V, A]) task.Next[K, V] {
+	keys := Encoder[K]{Codec: codec}
+	return func(k K, v V, m *task.Meta) error {
+		if refused(t, step, m) {
+			return nil
+		}
+		t.Step = step
+		key, err := keys.Encode(k, false)
+		if err != nil {
+			return err
+		}
+		item, existed := table.Edit(key)
+		item.Time = max(item.Time, m.Time)
+		item.Value, err = fold(item.Value, !existed, v)
+		return err
+	}
+}
+
+// refused makes a dead letter of a record that lacks a key or a value.
+func refused(t *task.Task, step task.StepID, m *task.Meta) bool {
+	if !m.NullKey && !m.Tombstone {
+		return false
+	}
+	refuse(t, step, m)
+	return true
+}
+
+func refuse(t *task.Task, step task.StepID, m *task.Meta) {
+	if m.NullKey {
+		t.Refuse(step, ErrNullKey)
+	} else {
+		t.Refuse(step, ErrTombstone)
+	}
+}
+
+// emitChanges has the table's changed rows passed to next at each seal.
+func emitChanges[K, V any](t *task.Task, step task.StepID, table *cache.Table[V], keys serde.Codec[K], next task.Next[K, V]) {
+	var meta task.Meta
+	visit := func(key, value []byte, item *cache.Item[V]) error {
+		return t.FromState(key, value, func() error {
+			k, err := keys.Decode(key)
+			if err != nil {
+				return fmt.Errorf("decode a stored key: %w", err)
+			}
+			meta = task.Meta{Time: item.Time, Tombstone: value == nil}
+			if err := next(k, item.Value, &meta); err != nil {
+				return err
+			}
+			t.Step = step
+			return nil
+		})
+	}
+	t.OnSeal(func() error {
+		t.Step = step
+		return table.Flush(visit)
+	})
+}
+
+// partitioned is the log of a buffer whose keys belong to other tasks.
+type partitioned struct {
+	*task.Writer
+	partitioner func(key []byte, n int32) int32
+}
+
+func (p partitioned) Append(time int64, key, value []byte) {
+	p.Writer.Append(p.partitioner(key, p.Partitions()), time, key, value)
+}

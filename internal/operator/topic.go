@@ -1,0 +1,203 @@
+// Package operator has the per-record code of the DSL. Each function builds one
+// step of one task, given the steps that follow it.
+package operator
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/serde"
+)
+
+// Codecs are the codecs of a stream's keys and values.
+type Codecs[K, V any] struct {
+	Keys   serde.Codec[K]
+	Values serde.Codec[V]
+}
+
+// Decode returns r's key and value, and fills in m.
+func (c Codecs[K, V]) Decode(r *wire.Record, m *task.Meta) (k K, v V, err error) {
+	*m = task.Meta{Time: r.Time, Headers: r.Headers, NullKey: r.Key == nil, Tombstone: r.Value == nil}
+	if !m.NullKey {
+		if k, err = c.Keys.Decode(r.Key); err != nil {
+			return k, v, fmt.Errorf("decode key: %w", err)
+		}
+	}
+	if !m.Tombstone {
+		if v, err = c.Values.Decode(r.Value); err != nil {
+			return k, v, fmt.Errorf("decode value: %w", err)
+		}
+	}
+	return k, v, nil
+}
+
+// Encoder encodes into scratch space of its own, which each call reuses.
+type Encoder[T any] struct {
+	Codec   serde.Codec[T]
+	scratch []byte
+}
+
+// Encode returns v's bytes, or nil if null is set.
+func (e *Encoder[T]) Encode(v T, null bool) ([]byte, error) {
+	if null {
+		return nil, nil
+	}
+	b, err := e.Codec.Append(e.scratch[:0], v)
+	if err != nil {
+		return nil, fmt.Errorf("encode: %w", err)
+	}
+	if cap(b) > cap(e.scratch) {
+		e.scratch = b
+	}
+	return wire.NotNull(b), nil
+}
+
+// Topic is how a step reads or writes a topic.
+type Topic[K, V any] struct {
+	Name string
+	Codecs[K, V]
+	// Partitioner places a key among n partitions. If it is nil, records keep
+	// their task's partition number.
+	Partitioner func(key []byte, n int32) int32
+	// Time, unless nil, gives the event time of a record that is read.
+	Time func(K, V) time.Time
+	// TimeInHeader carries event time in a header, for a topic whose timestamps
+	// the broker sets.
+	TimeInHeader bool
+	// CheckPlacement fails a record that is not where Partitioner puts its key.
+	CheckPlacement bool
+}
+
+const timeHeader = "penstock.time"
+
+// Source feeds a topic's records to next.
+func Source[K, V any](t *task.Task, topic Topic[K, V], next task.Next[K, V]) {
+	s := &source[K, V]{task: t, step: t.NewStep("read " + topic.Name), topic: topic, next: next}
+	var stamp func(*wire.Record) int64
+	switch {
+	case topic.TimeInHeader:
+		stamp = s.timeFromHeader
+	case topic.Time != nil:
+		stamp = s.extractTime
+	}
+	t.Read(topic.Name, stamp, s.read)
+}
+
+type source[K, V any] struct {
+	task    *task.Task
+	step    task.StepID
+	topic   Topic[K, V]
+	next    task.Next[K, V]
+	meta    task.Meta
+	headers []byte
+
+	// A record is decoded early if its time is extracted.
+	decoded bool
+	key     K
+	value   V
+	err     error
+}
+
+func (s *source[K, V]) read(r *wire.Record) error {
+	s.task.Step = s.step
+	if s.topic.CheckPlacement && r.Key != nil {
+		if err := s.checkPlacement(r.Key); err != nil {
+			return err
+		}
+	}
+	if s.topic.Time != nil {
+		if !s.decoded { // this is a retry
+			r.Time = s.extractTime(r)
+		}
+		if s.decoded = false; s.err != nil {
+			return s.err
+		}
+		return s.next(s.key, s.value, &s.meta)
+	}
+	k, v, err := s.topic.Decode(r, &s.meta)
+	if err != nil {
+		return err
+	}
+	return s.next(k, v, &s.meta)
+}
+
+func (s *source[K, V]) checkPlacement(key []byte) error {
+	here := s.task.ID().Partition
+	if want := s.topic.Partitioner(key, s.task.Partitions(s.topic.Name)); want != here {
+		return task.Fatal("topic %q has a key on partition %d that belongs on %d, so it would not meet the same key of another topic: "+
+			"declare the producer's partitioner with WithPartitioner (librdkafka's default is not Java's), or add a Repartition", s.topic.Name, here, want)
+	}
+	return nil
+}
+
+// extractTime puts a record that fails first in line, where it moves no clock.
+func (s *source[K, V]) extractTime(r *wire.Record) int64 {
+	s.decoded = true
+	s.err = task.Catch(func() (err error) {
+		if s.key, s.value, err = s.topic.Decode(r, &s.meta); err != nil || s.meta.Tombstone {
+			return err
+		}
+		s.meta.Time, err = millis(s.topic.Time(s.key, s.value))
+		return err
+	})
+	if s.err != nil {
+		return math.MinInt64
+	}
+	return s.meta.Time
+}
+
+// millis returns an event time that user code gave as Kafka keeps it.
+func millis(t time.Time) (int64, error) {
+	if t.Before(time.Unix(0, 0)) || t.Year() > 9999 {
+		return 0, fmt.Errorf("event time %v is not between 1970 and 9999", t)
+	}
+	return t.UnixMilli(), nil
+}
+
+func (s *source[K, V]) timeFromHeader(r *wire.Record) int64 {
+	value, others, found := r.Headers.CutFirst(s.headers[:0], timeHeader)
+	if !found || len(value) != 8 {
+		return r.Time
+	}
+	if r.Headers = others; others != nil {
+		s.headers = others
+	}
+	return int64(binary.BigEndian.Uint64(value))
+}
+
+// To writes records to a topic.
+func To[K, V any](t *task.Task, topic Topic[K, V]) task.Next[K, V] {
+	step, w := t.NewStep("write "+topic.Name), t.Writer(topic.Name)
+	keys, values := Encoder[K]{Codec: topic.Keys}, Encoder[V]{Codec: topic.Values}
+	n := w.Partitions()
+	own := t.ID().Partition % n // records without a key stay together, and so in order
+	var timed wire.Headers
+	return func(k K, v V, m *task.Meta) error {
+		t.Step = step
+		key, err := keys.Encode(k, m.NullKey)
+		if err != nil {
+			return err
+		}
+		value, err := values.Encode(v, m.Tombstone)
+		if err != nil {
+			return err
+		}
+		partition, headers := own, m.Headers
+		if key != nil && topic.Partitioner != nil {
+			if partition = topic.Partitioner(key, n); partition < 0 || partition >= n {
+				return fmt.Errorf("the partitioner chose partition %d of %d", partition, n)
+			}
+		}
+		if topic.TimeInHeader {
+			var stamp [8]byte
+			binary.BigEndian.PutUint64(stamp[:], uint64(m.Time))
+			timed = headers.Prepend(timed[:0], timeHeader, stamp[:])
+			headers = timed
+		}
+		return w.Write(partition, m.Time, key, value, headers)
+	}
+}

@@ -1,0 +1,134 @@
+// Package plan cuts a topology into stages, sizes its internal topics, and
+// compares the result with the plan that the app stored before.
+package plan
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"sync"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/task"
+)
+
+// Kind is what a topic is for.
+type Kind string
+
+// The kinds of topic. All but External belong to the app, which creates them.
+const (
+	External      Kind = ""
+	Repartition   Kind = "repartition"
+	Changelog     Kind = "changelog"
+	HandOver      Kind = "handover"       // in front of a database sink
+	TableHandOver Kind = "table-handover" // the same for a table, so it can be compacted
+)
+
+// Topic is a topic that a topology reads or writes.
+type Topic struct {
+	// Name is the whole name of an external topic, and the middle of an internal one's.
+	Name string
+	Kind Kind
+	// Partitions is the count that the user asked for, or zero.
+	Partitions int32
+	// Format names what an internal topic's records hold.
+	Format string
+	// Kept is set by the planner on an internal topic whose reader commits to a
+	// database. That may be restored from a backup, so the topic is not purged.
+	Kept bool
+}
+
+// Expires reports whether the topic's records are kept for a time. They then go
+// by the broker's clock, so that replaying old events expires no fresh ones.
+func (t Topic) Expires() bool { return t.Kept && t.Kind != TableHandOver }
+
+// In returns the topic's name in Kafka.
+func (t Topic) In(app string) string {
+	if t.Kind == External {
+		return t.Name
+	}
+	return fmt.Sprintf("%s-%s-%s", app, t.Name, t.Kind)
+}
+
+// Node is one step of a topology, without its types.
+type Node struct {
+	Label   string
+	Parents []*Node
+
+	// Reads is set for a source, and Attach then builds it and all that follows.
+	Reads  *Topic
+	Attach func(*task.Task)
+	// Timed says that a source takes event time from its records' contents.
+	Timed bool
+	// Meets is set by the planner on a source whose keys must lie on the same
+	// partitions as those of another topic.
+	Meets bool
+
+	Writes *Topic
+	Sink   *Sink
+	// Stores makes the step keyed: each key must always reach the same task.
+	Stores []*cache.Spec
+	// AtSeal says that the step emits once an epoch, not once a record.
+	AtSeal bool
+}
+
+// Sink is a step that writes to a database.
+type Sink struct {
+	Name     string
+	Database checkpoint.Database
+	Check    func(context.Context) error
+	// HandOver rewires the graph to put a topic in front of the sink.
+	HandOver func()
+	// Settle is called once the sink's stage is known, and told if it has state.
+	Settle func(stateful bool)
+}
+
+// Graph is a topology as declared. Parents come before their children.
+type Graph struct {
+	nodes  []*Node
+	names  map[string]bool
+	faults []error
+
+	cut    sync.Once
+	stages []*Stage
+	frozen bool
+}
+
+// Add appends a node.
+func (g *Graph) Add(n *Node) *Node {
+	if g.frozen {
+		panic("penstock: a topology can't be changed once it has been described or given to an app")
+	}
+	g.nodes = append(g.nodes, n)
+	return n
+}
+
+// Faultf notes a mistake in the topology, to be reported with all the others.
+func (g *Graph) Faultf(format string, args ...any) {
+	g.faults = append(g.faults, fmt.Errorf(format, args...))
+}
+
+// Claim takes a name for one step or store.
+func (g *Graph) Claim(name string) {
+	if err := CheckName(name); err != nil {
+		g.Faultf("name %w", err)
+	}
+	if g.names[name] {
+		g.Faultf("name %q is used twice; names are unique in an app", name)
+	}
+	if g.names == nil {
+		g.names = map[string]bool{}
+	}
+	g.names[name] = true
+}
+
+var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// CheckName returns an error unless Kafka allows name as, or in, a topic's name.
+func CheckName(name string) error {
+	if !legalName.MatchString(name) || name == "." || name == ".." {
+		return fmt.Errorf("%q must be 1 to 249 ASCII letters, digits, dots, underscores or hyphens", name)
+	}
+	return nil
+}

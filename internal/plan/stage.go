@@ -1,0 +1,212 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/task"
+)
+
+// Stage is a part of a topology that no topic divides. Its tasks commit to one place.
+type Stage struct {
+	Nodes   []*Node
+	Inputs  []Topic
+	Outputs []Topic
+	Stores  []*cache.Spec
+	// Database is where the stage commits, or nil for Kafka.
+	Database checkpoint.Database
+	// together is sets of inputs whose keys meet in some store.
+	together [][]Topic
+}
+
+// InKafka is the place of offsets that are committed in Kafka transactions.
+const InKafka = "kafka"
+
+// Place returns where the stage's offsets are kept.
+func (s *Stage) Place() string {
+	if s.Database == nil {
+		return InKafka
+	}
+	return s.Database.Place()
+}
+
+// Name returns the name of the stage's first input.
+func (s *Stage) Name(app string) string { return s.Inputs[0].In(app) }
+
+// Local reports whether the stage's stores are restored from its input.
+func (s *Stage) Local() bool { return len(s.Stores) > 0 && s.Stores[0].Local }
+
+// Attach builds the stage's operators in t.
+func (s *Stage) Attach(t *task.Task) {
+	for _, n := range s.Nodes {
+		if n.Reads != nil {
+			n.Attach(t)
+		}
+	}
+}
+
+// ChangelogOf returns the topic that logs a store.
+func ChangelogOf(store *cache.Spec) Topic {
+	return Topic{Name: store.Name, Kind: Changelog, Format: store.Format}
+}
+
+// Stages cuts the graph, which can't be changed afterwards. The error has every
+// fault of the topology.
+func (g *Graph) Stages() ([]*Stage, error) {
+	g.cut.Do(func() {
+		for _, s := range components(g.nodes) {
+			s.handOver()
+		}
+		for _, s := range components(g.nodes) {
+			s.keepInputs()
+		}
+		g.stages = components(g.nodes)
+		for _, s := range g.stages {
+			s.findTogether()
+			s.check(g)
+		}
+		if len(g.stages) == 0 {
+			g.Faultf("the topology reads no topic; start it with From")
+		}
+		g.frozen = true
+	})
+	return g.stages, errors.Join(g.faults...)
+}
+
+// components groups the nodes that share an edge, an input or a store.
+func components(nodes []*Node) []*Stage {
+	var groups sets[*Node]
+	readers, users := map[string]*Node{}, map[*cache.Spec]*Node{}
+	for _, n := range nodes {
+		for _, p := range n.Parents {
+			groups.join(p, n)
+		}
+		if n.Reads != nil {
+			groups.join(first(readers, n.Reads.In(""), n), n)
+		}
+		for _, store := range n.Stores {
+			groups.join(first(users, store, n), n)
+		}
+	}
+	var stages []*Stage
+	byRoot := map[*Node]*Stage{}
+	for _, n := range nodes {
+		s := first(byRoot, groups.root(n), &Stage{})
+		if len(s.Nodes) == 0 {
+			stages = append(stages, s)
+		}
+		s.add(n)
+	}
+	return stages
+}
+
+func (s *Stage) add(n *Node) {
+	s.Nodes = append(s.Nodes, n)
+	if n.Reads != nil {
+		s.Inputs = appendNew(s.Inputs, *n.Reads)
+	}
+	if n.Writes != nil {
+		s.Outputs = appendNew(s.Outputs, *n.Writes)
+	}
+	for _, store := range n.Stores {
+		s.Stores = appendNew(s.Stores, store)
+	}
+	if n.Sink != nil {
+		s.Database = n.Sink.Database
+	}
+}
+
+// handOver moves the sinks to stages of their own if the stage would otherwise
+// have to commit to two places.
+func (s *Stage) handOver() {
+	twoPlaces := len(s.Outputs) > 0 ||
+		slices.ContainsFunc(s.Stores, func(store *cache.Spec) bool { return !store.Local }) ||
+		slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.Sink != nil && n.Sink.Database != s.Database })
+	for _, n := range s.Nodes {
+		if n.Sink != nil && twoPlaces {
+			n.Sink.HandOver()
+		}
+	}
+}
+
+func (s *Stage) keepInputs() {
+	for _, n := range s.Nodes {
+		if n.Reads != nil && n.Reads.Kind != External {
+			n.Reads.Kept = s.Database != nil
+		}
+	}
+}
+
+func (s *Stage) findTogether() {
+	sources := map[*Node][]*Node{} // from which each node gets records
+	var groups sets[Topic]
+	var keyed []*Node
+	byStore := map[*cache.Spec]Topic{}
+	for _, n := range s.Nodes {
+		if n.Reads != nil {
+			sources[n] = []*Node{n}
+		}
+		for _, p := range n.Parents {
+			sources[n] = appendNew(sources[n], sources[p]...)
+		}
+		for _, store := range n.Stores {
+			keyed = appendNew(keyed, sources[n]...)
+			for _, source := range sources[n] {
+				groups.join(first(byStore, store, *source.Reads), *source.Reads)
+			}
+		}
+	}
+	byRoot := map[Topic][]Topic{}
+	for _, input := range s.Inputs {
+		byRoot[groups.root(input)] = append(byRoot[groups.root(input)], input)
+	}
+	for _, input := range s.Inputs {
+		if set := byRoot[input]; len(set) > 1 {
+			s.together = append(s.together, set)
+		}
+	}
+	for _, source := range keyed {
+		source.Meets = len(byRoot[groups.root(*source.Reads)]) > 1
+	}
+}
+
+func (s *Stage) check(g *Graph) {
+	afterSeal := map[*Node]bool{}
+	readers := map[Topic]*Node{}
+	for _, n := range s.Nodes {
+		afterSeal[n] = slices.ContainsFunc(n.Parents, func(p *Node) bool { return p.AtSeal || afterSeal[p] })
+		if afterSeal[n] && len(n.Stores) > 0 && s.Local() {
+			g.Faultf("%s keeps local state made from a table's updates, which a replay would not repeat exactly; drop store.Local()", n.Label)
+		}
+		if n.Reads != nil {
+			if other := first(readers, *n.Reads, n); other != n && (n.Timed || other.Timed) {
+				g.Faultf("topic %q has a time extractor and is read twice; call From once and reuse the stream", n.Reads.Name)
+			}
+		}
+		if n.Sink != nil {
+			n.Sink.Settle(len(s.Stores) > 0)
+		}
+	}
+	named := map[string]*cache.Spec{}
+	for _, store := range s.Stores {
+		if store.Err != nil {
+			g.Faultf("store %q: %w", store.Name, store.Err)
+		}
+		if first(named, store.Name, store) == store && !store.Derived {
+			g.Claim(store.Name)
+		} else if named[store.Name] != store {
+			g.Faultf("store %q is declared twice; share one store.Def", store.Name)
+		}
+		if store.Local != s.Local() {
+			g.Faultf("stores %q and %q share a stage, so both or neither must be local", s.Stores[0].Name, store.Name)
+		}
+	}
+	switch {
+	case s.Local() && len(s.Inputs) > 1:
+		g.Faultf("local store %q is in a stage with %d inputs, and can be replayed from only one; drop store.Local()", s.Stores[0].Name, len(s.Inputs))
+	case s.Local() && s.Inputs[0].Kind != External:
+		g.Faultf("local store %q follows a repartition, whose records are not kept for a replay; drop store.Local()", s.Stores[0].Name)
+	}
+}

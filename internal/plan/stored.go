@@ -1,0 +1,222 @@
+package plan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// storedVersion is the version of the format of [Stored].
+const storedVersion = 1
+
+// Stored is what an app remembers of its topology from run to run.
+type Stored struct {
+	Version int `json:"version"`
+	// ID stays the same through all revisions.
+	ID       string `json:"id"`
+	Revision int    `json:"revision"`
+	// Manual says that instances are given their partitions by hand.
+	Manual bool `json:"manual,omitempty"`
+	// Control is the topic that the group subscribes to, and Slots the number
+	// of its partitions that are in use.
+	Control string `json:"control"`
+	Slots   int32  `json:"slots"`
+	// Inputs keeps the topics that are no longer read too, since their offsets remain.
+	Inputs   map[string]StoredInput `json:"inputs"`
+	Internal map[string]StoredTopic `json:"internal,omitempty"`
+}
+
+// StoredInput is a topic that the app reads.
+type StoredInput struct {
+	Place string `json:"place"`
+	// Slots has, for each partition, the control partition whose owner reads it.
+	Slots []int32 `json:"slots"`
+}
+
+// StoredTopic is an internal topic that the app uses.
+type StoredTopic struct {
+	Kind    Kind   `json:"kind"`
+	Format  string `json:"format"`
+	TopicID string `json:"topicId"`
+	// Retired says that the topology no longer has the topic.
+	Retired bool `json:"retired,omitempty"`
+}
+
+// Marshal returns s as it is stored.
+func (s Stored) Marshal() []byte {
+	b, _ := json.Marshal(s) // strings, numbers and maps of them always encode
+	return b
+}
+
+// Unmarshal reads a stored plan. Nil gives the zero plan of an app that has never run.
+func Unmarshal(b []byte) (Stored, error) {
+	var s Stored
+	if b == nil {
+		return s, nil
+	}
+	if err := json.Unmarshal(b, &s); err != nil {
+		return Stored{}, fmt.Errorf("decode the stored plan: %w", err)
+	}
+	if s.Version != storedVersion {
+		return Stored{}, fmt.Errorf("the stored plan has format %d, and this release reads %d: upgrade Penstock", s.Version, storedVersion)
+	}
+	return s, nil
+}
+
+// Slot returns the control partition of the task that reads a partition of topic.
+func (s Stored) Slot(topic string, partition int32) (int32, bool) {
+	if slots := s.Inputs[topic].Slots; int(partition) < len(slots) {
+		return slots[partition], true
+	}
+	return 0, false
+}
+
+// Edit is the way from a stored plan to the one that a layout needs.
+type Edit struct {
+	// Next lacks the ids of internal topics that are new, and its own if it is the first.
+	Next Stored
+	// Drain is the internal topics that would lose their reader. They must hold
+	// nothing unread.
+	Drain []string
+	// Moves is the inputs that would get another owner. An instance with the
+	// old plan would then read them too, so none may be running.
+	Moves []string
+}
+
+// Revise works out the edit from old to l. It refuses one that would lose or
+// misread anything stored.
+func (l Layout) Revise(old Stored, manual bool) (Edit, error) {
+	e := Edit{Next: old}
+	next := &e.Next
+	next.Version, next.Manual = storedVersion, manual
+	next.Inputs, next.Internal = map[string]StoredInput{}, map[string]StoredTopic{}
+	maps.Copy(next.Inputs, old.Inputs)
+
+	var errs []error
+	if old.Revision > 0 && old.Manual != manual {
+		errs = append(errs, fmt.Errorf("app %q %s, and the two can't fence each other; change Config.Partitions back, or use a new app name", l.App,
+			map[bool]string{true: "assigns partitions by hand, but this instance joins a group", false: "runs in a group, but this instance assigns partitions by hand"}[old.Manual]))
+	}
+	errs = append(errs, l.reviseInternal(old, &e)...)
+	for _, s := range l.Stages {
+		for _, input := range s.Inputs {
+			name := input.In(l.App)
+			if was, ok := old.Inputs[name]; ok && was.Place != s.Place() {
+				errs = append(errs, MovedError(name, was.Place, s.Place()))
+			}
+		}
+	}
+	l.assignSlots(old, &e)
+	return e, errors.Join(errs...)
+}
+
+// MovedError is the error for an edit that changes where an input's offsets are kept.
+func MovedError(topic, from, to string) error {
+	return fmt.Errorf("the offsets of topic %q are kept in %s, and this topology would keep them in %s, so it would read everything again; undo the edit, or use a new app name", topic, from, to)
+}
+
+func (l Layout) reviseInternal(old Stored, e *Edit) (errs []error) {
+	for _, t := range l.Topics() {
+		if t.Kind == External {
+			continue
+		}
+		name := t.In(l.App)
+		was, known := old.Internal[name]
+		if known && was.Format != t.Format {
+			errs = append(errs, fmt.Errorf("topic %q holds %s, and this topology would read it as %s; undo the edit, or give the step a new name", name, was.Format, t.Format))
+		}
+		if was.Retired {
+			was.TopicID = "" // it may have been deleted meanwhile, with good reason
+		}
+		e.Next.Internal[name] = StoredTopic{Kind: t.Kind, Format: t.Format, TopicID: was.TopicID}
+	}
+	for _, name := range slices.Sorted(maps.Keys(old.Internal)) {
+		if _, kept := e.Next.Internal[name]; !kept {
+			was := old.Internal[name]
+			if was.Kind != Changelog && !was.Retired {
+				e.Drain = append(e.Drain, name)
+			}
+			was.Retired = true
+			e.Next.Internal[name] = was
+		}
+	}
+	return errs
+}
+
+// assignSlots gives each new task a control partition. A task that reads an
+// outside topic gets one of its own, and the others take turns at those.
+func (l Layout) assignSlots(old Stored, e *Edit) {
+	next := &e.Next
+	control, fixed := l.control(old)
+	if next.Control = control; control != old.Control {
+		next.Slots = 0
+	}
+	var turn int32
+	for _, outside := range []bool{true, false} {
+		for _, s := range l.Stages {
+			if outside != slices.ContainsFunc(s.Inputs, func(t Topic) bool { return t.Kind == External }) {
+				continue
+			}
+			if !outside || fixed {
+				next.Slots = max(next.Slots, l.Width(s))
+			}
+			l.assignStage(s, old, e, func(partition int32) int32 {
+				switch {
+				case fixed:
+					return partition % l.Partitions[control]
+				case outside:
+					next.Slots++
+					return next.Slots - 1
+				}
+				turn++
+				return (turn - 1) % next.Slots
+			})
+		}
+	}
+}
+
+// control returns the topic that the group subscribes to, and whether its size
+// is out of the app's hands: one that writes nothing to Kafka uses an input.
+func (l Layout) control(old Stored) (topic string, fixed bool) {
+	if l.WritesKafka() {
+		return l.Control(), false
+	}
+	if l.Partitions[old.Control] > 0 {
+		return old.Control, true
+	}
+	for _, s := range l.Stages {
+		for _, input := range s.Inputs {
+			if l.Partitions[input.Name] > l.Partitions[topic] {
+				topic = input.Name
+			}
+		}
+	}
+	return topic, true
+}
+
+func (l Layout) assignStage(s *Stage, old Stored, e *Edit, fresh func(partition int32) int32) {
+	slots := make([]int32, l.Width(s))
+	for p := range l.Width(s) {
+		topics := l.Task(s, p).Topics
+		found := false
+		for _, topic := range topics {
+			if slot, ok := old.Slot(topic, p); ok && !found && old.Control == e.Next.Control {
+				slots[p], found = slot, true
+			}
+		}
+		if !found {
+			slots[p] = fresh(p)
+		}
+		for _, topic := range topics {
+			if slot, ok := old.Slot(topic, p); ok && (slot != slots[p] || !found) {
+				e.Moves = appendNew(e.Moves, topic)
+			}
+		}
+	}
+	for _, input := range s.Inputs {
+		name := input.In(l.App)
+		e.Next.Inputs[name] = StoredInput{Place: s.Place(), Slots: slots[:l.Partitions[name]]}
+	}
+}

@@ -1,0 +1,83 @@
+package task
+
+import (
+	"slices"
+
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/processor"
+	"github.com/penstock-go/penstock/serde"
+)
+
+// This file has what operators use to attach themselves to a task.
+
+// StepID stands for a step's name in one task.
+type StepID int32
+
+// NewStep registers the name that a step's errors carry.
+func (t *Task) NewStep(name string) StepID {
+	t.steps = append(t.steps, name)
+	return StepID(len(t.steps) - 1)
+}
+
+// Shared returns the task's value for key, and makes it on first use. It lets
+// several paths through a topology lead to one operator.
+func Shared[Key comparable, T any](t *Task, key Key, build func() T) T {
+	v, ok := t.shared[key].(T)
+	if !ok {
+		v = build()
+		t.shared[key] = v
+	}
+	return v
+}
+
+// Read passes topic's records to read. A stamp that is not nil gives their
+// event time first. The task may lack the topic, if other inputs are wider.
+func (t *Task) Read(topic string, stamp func(*wire.Record) int64, read func(*wire.Record) error) {
+	if i := slices.Index(t.config.ID.Topics, topic); i >= 0 {
+		t.readers[i] = append(t.readers[i], read)
+		if stamp != nil {
+			t.inputs[i].Stamp = stamp
+		}
+	}
+}
+
+// Partitions returns the partition count of a topic that the task reads or writes.
+func (t *Task) Partitions(topic string) int32 { return t.config.Topics[topic].Partitions }
+
+// OnSeal has flush called at each seal, before the flushes registered so far.
+// Steps are built after the ones that they feed, so they flush before them.
+func (t *Task) OnSeal(flush func() error) { t.onSeal = append(t.onSeal, flush) }
+
+// Store returns the task's table for a store.
+func (t *Task) Store(spec *cache.Spec) cache.Store {
+	return Shared(t, spec, func() cache.Store {
+		kept := t.config.Stores[spec.Name]
+		log := newChangelog(kept.Changelog, t.config.Topics[kept.Changelog].Limit)
+		table := spec.Open(&t.tables, kept.Backend, log)
+		t.stores = append(t.stores, openStore{spec.Name, table, log})
+		return table
+	})
+}
+
+// NewBuffer returns a table that each flush empties into log.
+func NewBuffer[V any](t *Task, name string, codec serde.Codec[V], log cache.Log) *cache.Table[V] {
+	return cache.NewTable(&t.tables, name, codec, nil, log)
+}
+
+// Source returns the position of the record being processed.
+func (t *Task) Source() processor.Position {
+	return processor.Position{
+		Topic:     t.config.ID.Topics[t.origin.input],
+		Partition: t.config.ID.Partition,
+		Offset:    t.origin.record.Offset,
+	}
+}
+
+// Record returns k, v and m as user code sees them.
+func Record[K, V any](source processor.Position, k K, v V, m *Meta) processor.Record[K, V] {
+	return processor.Record[K, V]{
+		Key: k, Value: v, NullKey: m.NullKey, Tombstone: m.Tombstone,
+		Time: Time(m.Time), Headers: wire.DecodeHeaders[processor.Header](m.Headers), Source: source,
+	}
+}

@@ -1,0 +1,149 @@
+package task
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// Sealed is an epoch on its way to the committer, and then the stores' backends.
+type Sealed struct {
+	checkpoint.Epoch
+	// Changes has an entry for each of the task's stores.
+	Changes []Change
+	// Muted says that the epoch was a replay: it is only for the backends.
+	Muted bool
+	// Time is event time at the end of the epoch.
+	Time int64
+	// Size is about how much memory the epoch holds.
+	Size int
+}
+
+// Change is what an epoch did to one store. For a logged store that changed,
+// the run is also among the epoch's writes.
+type Change struct {
+	Store string
+	*wire.Run
+}
+
+// Size returns about how many bytes the open epoch would hold if it were sealed.
+func (t *Task) Size() int { return t.size + t.tables.Changed() + t.sinks.size }
+
+// Dirty reports whether the open epoch has anything to commit.
+func (t *Task) Dirty() bool {
+	if t.muted && t.replayed() {
+		return true
+	}
+	for i, in := range t.inputs {
+		if in.Next != t.from.Inputs[i].Next && !t.muted {
+			return true
+		}
+	}
+	return t.Size() > 0
+}
+
+// Seal closes the open epoch and starts the next. Tables emit their changed
+// keys now. After an error the task is broken.
+func (t *Task) Seal() (*Sealed, error) {
+	careful := t.tables.Careful()
+	t.tables.SetCareful(false)
+	if err := t.flush(); err != nil {
+		return nil, t.sealError(err, careful)
+	}
+	t.tables.Seal()
+	t.tables.SetCareful(careful)
+
+	s := &Sealed{
+		Epoch: checkpoint.Epoch{Task: t.config.ID, From: t.from, To: t.reached(), Dead: t.dead},
+		Muted: t.muted, Time: t.eventTime, Size: t.size + t.sinks.size,
+	}
+	for _, w := range t.writers {
+		w.finish(func(run *wire.Run) { s.Writes = append(s.Writes, run) })
+	}
+	for _, store := range t.stores {
+		log := store.log
+		run := &wire.Run{Topic: log.topic, Partition: t.config.ID.Partition, Limit: log.Limit, Batches: log.Finish()}
+		s.Changes = append(s.Changes, Change{store.name, run})
+		if log.topic != "" && len(run.Batches) > 0 {
+			s.Writes = append(s.Writes, run)
+		}
+		s.Size, log.size = s.Size+log.size, 0
+	}
+	if err := t.sinks.seal(t, &s.Epoch); err != nil {
+		return nil, err
+	}
+
+	t.dead, t.size = nil, 0
+	if t.muted {
+		t.muted = !t.replayed()
+	} else {
+		t.from = s.To
+	}
+	return s, nil
+}
+
+func (t *Task) flush() (err error) {
+	defer catch(&err)
+	// What the flush emits has no one input record behind it.
+	t.origin.record = &wire.Record{Offset: t.inputs[t.origin.input].Next - 1}
+	for i := len(t.onSeal) - 1; i >= 0; i-- {
+		if err := t.onSeal[i](); err != nil {
+			return err
+		}
+	}
+	t.Step = 0
+	for _, store := range t.stores {
+		if err := store.table.FlushAll(); err != nil {
+			return err
+		}
+	}
+	return t.tables.Err()
+}
+
+// FromState runs emit, which sends a table's row on during a seal. A dead
+// letter that it causes holds the row.
+func (t *Task) FromState(key, value []byte, emit func() error) error {
+	t.origin.record.Key, t.origin.record.Value = key, value
+	if err := emit(); err != nil {
+		return err
+	}
+	t.keep()
+	return nil
+}
+
+func (t *Task) sealError(err error, careful bool) error {
+	if fault := t.fault(err); fault != nil {
+		return fault
+	}
+	if !careful && !processor.IsTransient(err) {
+		return ErrRedo // a careful task finds the record behind a value that can't be logged
+	}
+	var ranges []string
+	for i, in := range t.inputs {
+		if first := max(t.from.Inputs[i].Next, t.config.Inputs[i].Start); first < in.Next {
+			ranges = append(ranges, fmt.Sprintf("topic %q partition %d offsets %d to %d", t.config.ID.Topics[i], t.config.ID.Partition, first, in.Next-1))
+		}
+	}
+	step := t.steps[t.Step]
+	if t.Step == 0 {
+		step = "log state"
+	}
+	return fmt.Errorf("%s: %s: %w", strings.Join(ranges, ", "), step, err)
+}
+
+// reached returns the checkpoint at the end of the open epoch.
+func (t *Task) reached() checkpoint.Checkpoint {
+	c := checkpoint.Checkpoint{Owner: t.from.Owner}
+	for i, in := range t.inputs {
+		progress, next := t.config.Inputs[i].Progress, in.Next
+		progress.Time = t.eventTime
+		if t.muted {
+			next = min(next, t.from.Inputs[i].Next) // markers may have carried the input past it
+		}
+		c.Inputs = append(c.Inputs, checkpoint.Position{Topic: t.config.ID.Topics[i], Next: next, Meta: progress.String()})
+	}
+	return c
+}

@@ -1,0 +1,145 @@
+// Package task runs one partition of one stage: it passes records through the
+// operators, and seals their effects into epochs. It does no I/O and reads no
+// clock, so the engine and the test driver run the very same code.
+//
+// A task is good for one opening. Whatever goes wrong, the way back is to drop
+// it and make another from the committed checkpoint.
+package task
+
+import (
+	"time"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/align"
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// Meta is what travels with a key and a value from step to step. A step that
+// changes it passes on a copy.
+type Meta struct {
+	Time               int64
+	Headers            wire.Headers
+	NullKey, Tombstone bool
+}
+
+// Next passes a record to the steps that follow. Nothing that it is given is
+// valid after it returns.
+type Next[K, V any] func(k K, v V, m *Meta) error
+
+// Topic is what a task must know of a topic that it reads or writes.
+type Topic struct {
+	Partitions int32
+	// Limit is max.message.bytes.
+	Limit int
+}
+
+// Input is where one of the task's topics is read from.
+type Input struct {
+	Source align.Source
+	// Start is the offset of the first record to process.
+	Start    int64
+	Progress Progress
+}
+
+// Store is where one of the task's stores is kept.
+type Store struct {
+	Backend cache.Backend
+	// Changelog is empty for a local store.
+	Changelog string
+}
+
+// Config is everything that a task is made from.
+type Config struct {
+	ID        checkpoint.Task
+	Committed checkpoint.Checkpoint
+	// Inputs follow ID.Topics. An input that starts below its committed offset
+	// is replayed up to there for the sake of local stores, with results muted.
+	Inputs []Input
+	// Time is the event time at the inputs' Start.
+	Time   int64
+	Topics map[string]Topic
+	Stores map[string]Store
+	// Attach builds the stage's operators.
+	Attach func(*Task)
+	// Accept says whether an error may become a dead letter.
+	Accept func(*processor.Error) bool
+	// MaxFuture is how far past the wall clock a timestamp may be. Zero is any.
+	MaxFuture time.Duration
+}
+
+// Task is one opening of one partition of a stage.
+type Task struct {
+	// Step is the step that is running. A step sets it before it calls user
+	// code or fails, so errors and panics are named at next to no cost.
+	Step StepID
+
+	config  Config
+	inputs  []*align.Input
+	readers [][]func(*wire.Record) error // for each input
+	steps   []string
+	shared  map[any]any
+	tables  cache.Set
+	onSeal  []func() error // downstream steps first
+	stores  []openStore
+
+	from      checkpoint.Checkpoint // where the open epoch began
+	eventTime int64
+	muted     bool
+	origin    origin
+
+	output
+	sinks sinks
+	dead  []processor.Error
+}
+
+// origin is the record that the running step's input came from.
+type origin struct {
+	input  int
+	record *wire.Record
+}
+
+type openStore struct {
+	name  string
+	table cache.Store
+	log   *changelog
+}
+
+// New makes a task. It may call user code, and returns its panic as an error.
+func New(c Config) (t *Task, err error) {
+	t = &Task{
+		config: c, from: c.Committed, eventTime: c.Time,
+		readers: make([][]func(*wire.Record) error, len(c.Inputs)),
+		steps:   []string{"read"}, shared: map[any]any{},
+	}
+	for i, in := range c.Inputs {
+		t.inputs = append(t.inputs, &align.Input{Source: in.Source, Next: in.Start})
+		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next
+	}
+	defer catch(&err)
+	c.Attach(t)
+	return t, nil
+}
+
+// ID returns which task this is.
+func (t *Task) ID() checkpoint.Task { return t.config.ID }
+
+// EventTime returns how far event time has come, in milliseconds.
+func (t *Task) EventTime() int64 { return t.eventTime }
+
+// Muted reports whether the task is replaying input whose results are committed.
+func (t *Task) Muted() bool { return t.muted }
+
+// SetCareful switches the mode in which a failed record's changes to state can
+// be undone in place. See [ErrRedo].
+func (t *Task) SetCareful(on bool) { t.tables.SetCareful(on) }
+
+// Settle says that the stores' backends now hold the oldest unsettled epoch.
+func (t *Task) Settle() { t.tables.Settle() }
+
+// CacheBytes returns about how much memory the task's state holds.
+func (t *Task) CacheBytes() int { return t.tables.Bytes() }
+
+// Trim evicts state until about limit bytes are left.
+func (t *Task) Trim(limit int) { t.tables.Trim(limit) }

@@ -1,0 +1,141 @@
+package topics
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// Edge is one end of a partition's log.
+type Edge int64
+
+// The edges, numbered as in Kafka's protocol.
+const (
+	Start Edge = -2
+	// End is the high watermark, which open transactions don't hold back.
+	End Edge = -1
+)
+
+// patience bounds the retries of one question, so that its caller can report
+// what it is waiting for.
+const patience = 15 * time.Second
+
+// Offset returns the offset at one edge of a partition.
+func (c *Cluster) Offset(ctx context.Context, topic string, partition int32, edge Edge) (int64, error) {
+	offsets, err := c.Offsets(ctx, topic, []int32{partition}, edge)
+	return offsets[partition], err
+}
+
+// Offsets returns the offsets at one edge of several partitions.
+func (c *Cluster) Offsets(ctx context.Context, topic string, partitions []int32, edge Edge) (map[int32]int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	offsets := map[int32]int64{}
+	err := Retry(ctx, func() error {
+		req := kmsg.NewPtrListOffsetsRequest()
+		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+		for _, partition := range partitions {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.Timestamp = partition, int64(edge)
+			req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
+		}
+		resp, err := req.RequestWith(ctx, c)
+		if err != nil {
+			return Classify(err)
+		}
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return Classify(err)
+				}
+				offsets[p.Partition] = p.Offset
+			}
+		}
+		if len(offsets) < len(partitions) {
+			return processor.Transient(errIncomplete)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list offsets of topic %q: %w", topic, err)
+	}
+	return offsets, nil
+}
+
+var errIncomplete = fmt.Errorf("the answer leaves out a partition: %w", kerr.UnknownTopicOrPartition)
+
+// Committed returns the group's offsets for a task's inputs, once no open
+// transaction has offsets pending for them.
+func (c *Cluster) Committed(ctx context.Context, t checkpoint.Task) ([]checkpoint.Position, error) {
+	if len(t.Topics) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var positions []checkpoint.Position
+	err := Retry(ctx, func() (err error) {
+		positions, err = c.committed(ctx, t)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the offsets of group %q: %w", t.App, err)
+	}
+	return positions, nil
+}
+
+func (c *Cluster) committed(ctx context.Context, t checkpoint.Task) ([]checkpoint.Position, error) {
+	// Partitions are named, since a fetch of all leaves out one whose first commit is pending.
+	group := kmsg.NewOffsetFetchRequestGroup()
+	group.Group = t.App
+	inputs := make([]Topic, len(t.Topics))
+	positions := make([]checkpoint.Position, len(t.Topics))
+	for i, name := range t.Topics {
+		var err error
+		if inputs[i], err = c.Topic(ctx, name); err != nil {
+			return nil, err
+		}
+		group.Topics = append(group.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: name, TopicID: inputs[i].ID, Partitions: []int32{t.Partition}})
+		positions[i] = checkpoint.Position{Topic: name, Next: checkpoint.None}
+	}
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Groups, req.RequireStable = []kmsg.OffsetFetchRequestGroup{group}, true
+	resp, err := req.RequestWith(ctx, c)
+	if err != nil {
+		return nil, Classify(err)
+	}
+
+	answered := 0
+	for _, g := range resp.Groups {
+		if g.ErrorCode == kerr.GroupIDNotFound.Code {
+			return positions, nil
+		}
+		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+			return nil, Classify(err)
+		}
+		for _, topic := range g.Topics {
+			i := slices.IndexFunc(inputs, func(t Topic) bool { return t.Is(topic.Topic, topic.TopicID) })
+			for _, p := range topic.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return nil, Classify(err)
+				}
+				if answered++; p.Offset >= 0 {
+					positions[i].Next = p.Offset
+					if p.Metadata != nil {
+						positions[i].Meta = *p.Metadata
+					}
+				}
+			}
+		}
+	}
+	if answered < len(positions) {
+		return nil, processor.Transient(errIncomplete)
+	}
+	return positions, nil
+}

@@ -1,0 +1,200 @@
+package txn
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/penstock-go/penstock/internal/backoff"
+	"github.com/penstock-go/penstock/internal/hook"
+	"github.com/penstock-go/penstock/internal/topics"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// Tasks hand over finished batches, so they are sent as they are and not
+// through franz-go's producer, which would take each record apart and encode it
+// again on the way. A partition has one batch in flight, so none can overtake.
+
+// maxRequest is about the most that one produce request carries.
+const maxRequest = 4 << 20
+
+// outbox is what a transaction has yet to write to one partition.
+type outbox struct {
+	partition
+	runs     []*wire.Run
+	batches  []wire.Batch
+	sequence int32
+	target   topics.Topic
+}
+
+// produce returns once every batch has been stored.
+func (p *producer) produce(ctx context.Context, out []*outbox) error {
+	if !p.bumps && len(out) > 0 {
+		if err := p.addPartitions(ctx, out); err != nil {
+			return err
+		}
+	}
+	for _, o := range out {
+		o.sequence = p.sequences[o.partition]
+	}
+	left := slices.Clone(out)
+	wait := backoff.Backoff{Min: 2 * time.Millisecond, Max: 250 * time.Millisecond}
+	for {
+		err := p.toLeaders(ctx, left)
+		if err == nil {
+			break
+		}
+		if !processor.IsTransient(err) || !wait.Wait(ctx) {
+			return err
+		}
+		left = slices.DeleteFunc(left, sent)
+		var names []string
+		for _, o := range left {
+			names = append(names, o.topic)
+		}
+		slices.Sort(names)
+		_, _ = p.cluster.Describe(ctx, slices.Compact(names)...) // if it fails, so will the next try
+	}
+	for _, o := range out {
+		p.sequences[o.partition] = o.sequence
+	}
+	return nil
+}
+
+func sent(o *outbox) bool { return len(o.batches) == 0 }
+
+// toLeaders empties the outboxes. It returns a transient error only if sending
+// the rest again is safe: the broker knows a second copy by its sequence number.
+func (p *producer) toLeaders(ctx context.Context, out []*outbox) (err error) {
+	byBroker := map[int32][]*outbox{}
+	for _, o := range out {
+		if o.target, err = p.cluster.Topic(ctx, o.topic); err != nil {
+			return err
+		}
+		if o.number >= o.target.Partitions() || o.target.Leaders[o.number].Broker < 0 {
+			return o.failure(kerr.LeaderNotAvailable)
+		}
+		broker := o.target.Leaders[o.number].Broker
+		byBroker[broker] = append(byBroker[broker], o)
+	}
+	var brokers errgroup.Group
+	for broker, out := range byBroker {
+		brokers.Go(func() error {
+			for ; len(out) > 0; out = slices.DeleteFunc(out, sent) {
+				if err := p.send(ctx, broker, out); err != nil {
+					return err
+				}
+				hook.At(ctx, hook.Producing)
+			}
+			return nil
+		})
+	}
+	return brokers.Wait()
+}
+
+// send writes the first batch of as many outboxes as fit one request. Those of
+// a topic are next to each other.
+func (p *producer) send(ctx context.Context, broker int32, out []*outbox) error {
+	scratch := wire.Buffers.Get().(*[]byte)
+	buf := (*scratch)[:0]
+	req := kmsg.NewPtrProduceRequest()
+	req.TransactionID, req.Acks = &p.name, -1
+	if deadline, ok := ctx.Deadline(); ok {
+		req.TimeoutMillis = int32(max(time.Until(deadline).Milliseconds(), 1))
+	}
+	for i, o := range out {
+		if len(buf) >= maxRequest {
+			out = out[:i]
+			break
+		}
+		if i == 0 || out[i-1].topic != o.topic {
+			req.Topics = append(req.Topics, kmsg.ProduceRequestTopic{Topic: o.topic, TopicID: o.target.ID})
+		}
+		start := len(buf)
+		buf = p.frame(buf, o.batches[0], o.sequence)
+		t := &req.Topics[len(req.Topics)-1]
+		t.Partitions = append(t.Partitions, kmsg.ProduceRequestTopicPartition{Partition: o.number, Records: buf[start:]})
+	}
+	resp, err := req.RequestWith(ctx, p.cluster.Broker(int(broker)))
+	if err != nil {
+		return topics.Classify(fmt.Errorf("write to broker %d: %w", broker, err))
+	}
+	*scratch = buf
+	wire.Buffers.Put(scratch)
+	return acknowledge(resp, out)
+}
+
+// frame appends a batch with its header.
+func (p *producer) frame(dst []byte, b wire.Batch, sequence int32) []byte {
+	start := len(dst)
+	dst = (&kmsg.RecordBatch{
+		Length: int32(wire.HeaderSize - wire.LengthEnd + len(b.Data)), PartitionLeaderEpoch: -1, Magic: 2,
+		Attributes: int16(b.Codec) | wire.TransactionalBit, LastOffsetDelta: b.Count - 1,
+		FirstTimestamp: b.FirstTime, MaxTimestamp: b.MaxTime,
+		ProducerID: p.id, ProducerEpoch: p.epoch, FirstSequence: sequence,
+		NumRecords: b.Count, Records: b.Data,
+	}).AppendTo(dst)
+	binary.BigEndian.PutUint32(dst[start+wire.CRCAt:], wire.Checksum(dst[start:]))
+	return dst
+}
+
+// acknowledge moves each outbox past the batch that the broker has stored.
+func acknowledge(resp *kmsg.ProduceResponse, out []*outbox) (failure error) {
+	type key struct {
+		name   string
+		id     [16]byte
+		number int32
+	}
+	answers := map[key]kmsg.ProduceResponseTopicPartition{}
+	for _, t := range resp.Topics {
+		for _, r := range t.Partitions {
+			answers[key{t.Topic, t.TopicID, r.Partition}] = r
+		}
+	}
+	for _, o := range out {
+		r, ok := answers[key{name: o.topic, number: o.number}]
+		if !ok {
+			r, ok = answers[key{id: o.target.ID, number: o.number}]
+		}
+		err := kerr.ErrorForCode(r.ErrorCode)
+		switch {
+		case !ok:
+			err = errors.New("the answer leaves the partition out")
+		case err != nil && r.ErrorMessage != nil:
+			err = fmt.Errorf("%w %s", err, *r.ErrorMessage)
+		case err == nil:
+			o.stored(r.BaseOffset)
+			continue
+		}
+		if failure == nil || processor.IsTransient(failure) {
+			failure = o.failure(err)
+		}
+	}
+	return failure
+}
+
+func (o *outbox) stored(baseOffset int64) {
+	count := o.batches[0].Count
+	o.batches = o.batches[1:]
+	o.sequence = (o.sequence + count) & math.MaxInt32 // sequence numbers wrap to zero
+	for _, run := range o.runs {
+		run.NextOffset = baseOffset + int64(count)
+	}
+}
+
+func (o *outbox) failure(cause error) error {
+	err := fmt.Errorf("write topic %q partition %d: %w", o.topic, o.number, cause)
+	if topics.Is(err, kerr.ConcurrentTransactions) {
+		return processor.Transient(err)
+	}
+	return topics.Classify(err)
+}
