@@ -1,0 +1,103 @@
+// Package demo is the plumbing that the examples share: their flags, and an
+// embedded broker to run on when no real one is given.
+package demo
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/penstock-go/penstock/stream"
+)
+
+// Main calls run with a context that SIGINT and SIGTERM end, and exits with its outcome.
+func Main(run func(context.Context) error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so a second signal ends the program at once
+	if err := run(ctx); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
+		os.Exit(1)
+	}
+}
+
+// Run runs a topology until ctx ends.
+func Run(ctx context.Context, t *stream.Topology, c stream.Config) error {
+	app, err := stream.NewApp(t, c)
+	if err != nil {
+		return err
+	}
+	return app.Run(ctx)
+}
+
+// Flags are the flags that every example takes.
+type Flags struct {
+	Config  stream.Config
+	In, Out string
+	// Args are the arguments that are not flags.
+	Args []string
+}
+
+// NewFlags declares the flags, with these defaults. An example that has no such
+// topic passes "" for it.
+func NewFlags(app, in, out string) *Flags {
+	f := &Flags{}
+	flag.Func("brokers", "run on the Kafka at `HOST:PORT,...` until interrupted, and not on an embedded broker", func(list string) error {
+		for address := range strings.SplitSeq(list, ",") {
+			if address = strings.TrimSpace(address); address == "" {
+				return errors.New("an address is empty")
+			}
+			f.Config.Brokers = append(f.Config.Brokers, address)
+		}
+		return nil
+	})
+	flag.StringVar(&f.Config.Name, "app", app, "the app's `name`, which is also its consumer group")
+	flag.StringVar(&f.Config.StateDir, "state-dir", "", "keep local state in `DIR` (default: the user's cache directory)")
+	if in != "" {
+		flag.StringVar(&f.In, "in", in, "the input `topic`")
+	}
+	if out != "" {
+		flag.StringVar(&f.Out, "out", out, "the output `topic`")
+	}
+	flag.Func("X", "set a Kafka property, as `name=value`; can be repeated", func(setting string) error {
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			return errors.New("want name=value")
+		}
+		return f.Config.Set(name, value)
+	})
+	return f
+}
+
+// Parse reads the command line, where flags may also follow arguments. Operands
+// describes the arguments, or is empty if there are none.
+func (f *Flags) Parse(operands string) error {
+	flag.Usage = func() {
+		fmt.Fprintf(os.Stderr, "Usage: %s [flags] %s\n", filepath.Base(os.Args[0]), operands)
+		flag.PrintDefaults()
+	}
+	for rest := os.Args[1:]; len(rest) > 0; {
+		if err := flag.CommandLine.Parse(rest); err != nil {
+			return err
+		}
+		take := min(1, flag.NArg())
+		if used := len(rest) - flag.NArg(); used > 0 && rest[used-1] == "--" {
+			take = flag.NArg()
+		}
+		f.Args, rest = append(f.Args, flag.Args()[:take]...), flag.Args()[take:]
+	}
+	switch {
+	case len(f.Args) > 0 && operands == "":
+		return fmt.Errorf("unexpected argument %q", f.Args[0])
+	case len(f.Args) > 0 && len(f.Config.Brokers) > 0:
+		return fmt.Errorf("with -brokers the input is a topic, so %q would not be read", f.Args[0])
+	case f.In != "" && f.In == f.Out:
+		return errors.New("-in and -out name the same topic")
+	}
+	return nil
+}

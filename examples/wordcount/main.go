@@ -1,0 +1,52 @@
+// Wordcount counts the words of a topic's lines, exactly once.
+//
+//	go run ./examples/wordcount [FILE...]
+//
+// counts the files ("-" is standard input) or a built-in sample on an embedded
+// broker, and prints the most frequent words. With -brokers it reads topic -in
+// and writes each word's count to topic -out until it is interrupted.
+package main
+
+import (
+	"context"
+	"strings"
+	"unicode"
+
+	"github.com/penstock-go/penstock/examples/internal/demo"
+	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/stream"
+)
+
+func main() { demo.Main(run) }
+
+func run(ctx context.Context) error {
+	o, err := parseFlags()
+	if err != nil {
+		return err
+	}
+	lines := stream.NewTopic(o.In, serde.String, serde.String)
+	counts := stream.NewTopic(o.Out, serde.String, serde.Int64)
+
+	t := stream.NewTopology()
+	countWords(stream.From(t, lines)).To(counts)
+
+	if len(o.Config.Brokers) > 0 {
+		return demo.Run(ctx, t, o.Config)
+	}
+	return o.runOnFiles(ctx, t)
+}
+
+func countWords(lines stream.Stream[string, string]) stream.Table[string, int64] {
+	words := stream.FlatMap(lines.DropTombstones(), func(_, line string, emit func(string)) error {
+		for word := range strings.FieldsFuncSeq(line, isSeparator) {
+			emit(strings.ToLower(word))
+		}
+		return nil
+	})
+	return stream.GroupBy(words, "by-word", func(_, word string) string { return word }).Count("totals")
+}
+
+// A word is a run of letters, marks and digits.
+func isSeparator(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsMark(r) && !unicode.IsDigit(r)
+}

@@ -1,0 +1,182 @@
+// Package commit carries sealed epochs to their committer while their tasks go
+// on with the next. Epochs that are waiting share one transaction.
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/hook"
+	"github.com/penstock-go/penstock/internal/task"
+)
+
+// maxBytes bounds a transaction that has more than one epoch.
+const maxBytes = 16 << 20
+
+// ErrShared wraps the failure of a transaction that held several tasks' epochs.
+// Its cause may lie with any of them.
+var ErrShared = errors.New("a shared transaction failed")
+
+// Pipeline commits to one committer, one transaction at a time.
+type Pipeline struct {
+	Committer checkpoint.Committer
+	// Verify, unless nil, may veto the epochs of a transaction before it begins.
+	Verify func(context.Context, []checkpoint.Epoch) error
+
+	mu      sync.Mutex
+	queue   []entry
+	running bool // a goroutine is working through the queue
+}
+
+type entry struct {
+	line   *Line
+	sealed *task.Sealed
+}
+
+// Line is the way through a pipeline for one opening of one task. Its epochs
+// commit in order, and none commits once an earlier one has failed.
+type Line struct {
+	Pipeline *Pipeline
+	// Alone keeps the line's epochs out of shared transactions until one has
+	// committed, so that a failure shows whose it is.
+	Alone bool
+	// Committed is called with each epoch once it has committed.
+	Committed func(*task.Sealed) error
+	// Changed is called, and must not block, when State has news.
+	Changed func()
+
+	state State // guarded by the pipeline's lock
+	idle  sync.WaitGroup
+}
+
+// State is how a line's epochs have fared.
+type State struct {
+	// Pending and PendingBytes count the epochs whose fate is open.
+	Pending, PendingBytes int
+	// Done counts those that have committed.
+	Done int
+	// Err is why the rest never will.
+	Err error
+}
+
+// State returns how the line's epochs have fared.
+func (l *Line) State() State {
+	l.Pipeline.mu.Lock()
+	defer l.Pipeline.mu.Unlock()
+	return l.state
+}
+
+// Submit queues an epoch. The commit runs under ctx, which all lines of a
+// pipeline share.
+func (l *Line) Submit(ctx context.Context, s *task.Sealed) {
+	p := l.Pipeline
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l.state.Err != nil {
+		return
+	}
+	l.state.Pending++
+	l.state.PendingBytes += s.Size
+	l.idle.Add(1)
+	p.queue = append(p.queue, entry{l, s})
+	if !p.running {
+		p.running = true
+		go p.run(ctx)
+	}
+}
+
+// Close drops the epochs that are queued, and waits for those being committed.
+func (l *Line) Close() {
+	l.Pipeline.mu.Lock()
+	l.fail(context.Canceled)
+	l.Pipeline.mu.Unlock()
+	l.idle.Wait()
+}
+
+func (l *Line) fail(err error) {
+	if l.state.Err == nil {
+		l.state.Err = err
+	}
+	l.Pipeline.queue = slices.DeleteFunc(l.Pipeline.queue, func(e entry) bool {
+		if e.line == l {
+			l.settle(e.sealed)
+		}
+		return e.line == l
+	})
+}
+
+func (l *Line) settle(s *task.Sealed) {
+	l.state.Pending--
+	l.state.PendingBytes -= s.Size
+	l.Changed()
+	l.idle.Done()
+}
+
+func (p *Pipeline) run(ctx context.Context) {
+	for batch := p.take(); len(batch) > 0; batch = p.take() {
+		err := p.commit(ctx, batch)
+		failed := map[*Line]error{}
+		for _, e := range batch {
+			if failed[e.line] == nil {
+				if failed[e.line] = err; err == nil {
+					failed[e.line] = e.line.Committed(e.sealed)
+				}
+			}
+			p.finish(e, failed[e.line])
+		}
+	}
+}
+
+// take returns the epochs of the next transaction.
+func (p *Pipeline) take() (batch []entry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	bytes := 0
+	for _, e := range p.queue {
+		if bytes += e.sealed.Size; len(batch) > 0 && (bytes > maxBytes || e.line.Alone || batch[0].line.Alone) {
+			break
+		}
+		batch = append(batch, e)
+	}
+	p.queue = slices.Delete(p.queue, 0, len(batch))
+	p.running = len(batch) > 0
+	return batch
+}
+
+func (p *Pipeline) commit(ctx context.Context, batch []entry) error {
+	epochs := make([]checkpoint.Epoch, len(batch))
+	for i, e := range batch {
+		epochs[i] = e.sealed.Epoch
+	}
+	err := task.Catch(func() error { // the committer may be the user's
+		if p.Verify != nil {
+			if err := p.Verify(ctx, epochs); err != nil {
+				return err
+			}
+		}
+		return p.Committer.Commit(ctx, epochs)
+	})
+	switch {
+	case err == nil:
+		hook.At(ctx, hook.Committed)
+	case slices.ContainsFunc(batch, func(e entry) bool { return e.line != batch[0].line }):
+		err = fmt.Errorf("%w: %w", ErrShared, err)
+	}
+	return err
+}
+
+func (p *Pipeline) finish(e entry, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		e.line.fail(err)
+	} else {
+		e.line.state.Done++
+		e.line.Alone = false
+	}
+	e.line.settle(e.sealed)
+}

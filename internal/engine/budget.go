@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/penstock-go/penstock/internal/task"
+)
+
+// budget divides the app's memory. Tasks share their parts of it, so the total
+// does not depend on how many there are.
+type budget struct {
+	queues   int // records fetched and not yet processed
+	epochs   int // results not yet committed
+	database int // changes on their way to disk, and Pebble's cache
+	caches   int // decoded state
+
+	tasks  atomic.Int64 // running now
+	cached atomic.Int64 // bytes in their caches
+	// caching counts the tasks whose caches hold anything much.
+	caching atomic.Int64
+}
+
+func newBudget(memory int, stateful bool) *budget {
+	percent := func(n int) int { return memory / 100 * n }
+	if !stateful {
+		return &budget{queues: percent(15), epochs: percent(40), caches: percent(20)}
+	}
+	return &budget{queues: percent(6), epochs: percent(18), database: percent(15), caches: percent(58)}
+}
+
+// share is one running task's place in the budget.
+type share struct {
+	*budget
+	held int
+}
+
+func (b *budget) join() *share {
+	b.tasks.Add(1)
+	return &share{budget: b}
+}
+
+func (s *share) leave() {
+	s.limits(0)
+	s.tasks.Add(-1)
+}
+
+// limits notes what the task's caches hold, and returns its limits. A task has
+// up to two epochs at a time. Its caches may use what other tasks leave, and
+// are sure of an equal part.
+func (s *share) limits(held int) task.Limits {
+	others := int(s.cached.Add(int64(held-s.held))) - held
+	caching := s.caching.Add(counts(held) - counts(s.held))
+	s.held = held
+	equal := s.caches / int(max(caching, 1))
+	return task.Limits{
+		Epoch: min(max(s.epochs/int(2*max(s.tasks.Load(), 1)), 16<<10), 8<<20),
+		// Tasks hear of each other's growth late, so each takes only a part of what is free.
+		Cache: max(equal, min(s.caches-others, held+(s.caches-others-held)/int(max(caching, 1)))),
+	}
+}
+
+func counts(held int) int64 {
+	if held > 0 {
+		return 1
+	}
+	return 0
+}

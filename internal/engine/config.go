@@ -1,0 +1,32 @@
+package engine
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// Config is an app's settings, checked and with every default filled in.
+type Config struct {
+	Plan plan.Plan
+	// Client is what every Kafka client starts from.
+	Client []kgo.Opt
+	// StateDir is this app's own.
+	StateDir string
+	// Partitions, unless nil, are assigned by hand.
+	Partitions  []int32
+	Replication int
+	Memory      int
+
+	CommitInterval, MaxFuture, StopTimeout                time.Duration
+	SessionTimeout, HeartbeatInterval, TransactionTimeout time.Duration
+
+	DeadLetterTopic string
+	// Accept says whether an error may become a dead letter.
+	Accept func(*processor.Error) bool
+	Log    *slog.Logger
+}

@@ -1,0 +1,106 @@
+// Package engine runs an app against Kafka. It starts, connects and stops the
+// packages that do the work.
+//
+// An engine holds the connections and the state directory. Within it, a session
+// holds one view of the topics and the stored plan, and membership of the group;
+// it starts over when that view is outdated. Within that, a runner holds one
+// assignment of one task, and opens the task as often as it has to.
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/penstock-go/penstock/internal/control"
+	"github.com/penstock-go/penstock/internal/fetch"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/statedb"
+	"github.com/penstock-go/penstock/internal/topics"
+	"github.com/penstock-go/penstock/txn"
+)
+
+// Engine is one instance of an app.
+type Engine struct {
+	config  Config
+	budget  *budget
+	running atomic.Bool
+	current atomic.Pointer[session]
+
+	// Set while Run runs.
+	dir     *statedb.Dir
+	cluster *topics.Cluster
+	fetcher *fetch.Fetcher
+	control control.Topic
+}
+
+// New returns an engine, and does no I/O.
+func New(config Config) *Engine {
+	stateful := slices.ContainsFunc(config.Plan.Stages, func(s *plan.Stage) bool { return len(s.Stores) > 0 })
+	return &Engine{config: config, budget: newBudget(config.Memory, stateful)}
+}
+
+// Config returns the engine's settings.
+func (e *Engine) Config() Config { return e.config }
+
+// errOutdated ends a session whose view of the topics no longer holds.
+var errOutdated = errors.New("the topics have changed")
+
+// Run works until ctx ends, and then returns nil, or until something fails.
+func (e *Engine) Run(ctx context.Context) (err error) {
+	if e.running.Swap(true) {
+		return errors.New("the app is already running; make another with NewApp")
+	}
+	defer e.running.Store(false)
+	if e.dir, err = statedb.Lock(ctx, e.config.StateDir); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, e.dir.Unlock()) }()
+	disconnect, err := e.connect(ctx)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer disconnect()
+
+	for first := true; ; first = false {
+		err := newSession(e).run(ctx, first)
+		if !errors.Is(err, errOutdated) && !errors.Is(err, statedb.ErrDamaged) {
+			return err
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		e.config.Log.Warn("starting over", "because", err)
+	}
+}
+
+func (e *Engine) connect(ctx context.Context) (disconnect func(), err error) {
+	if e.cluster, err = topics.Connect(ctx, e.config.Client...); err != nil {
+		return nil, err
+	}
+	e.control = control.Topic{Name: e.config.Plan.Control(), Cluster: e.cluster}
+	if e.config.Plan.WritesKafka() {
+		if e.control.Client, err = txn.Dial(ctx, e.config.Client...); err != nil {
+			e.cluster.Close()
+			return nil, err
+		}
+	}
+	e.fetcher = fetch.New(e.cluster, e.budget.queues)
+	e.control.Fetcher = e.fetcher
+	return func() {
+		e.fetcher.Close()
+		e.cluster.Close()
+		if e.control.Client != nil {
+			e.control.Client.Close()
+		}
+	}, nil
+}
+
+// unlessStopped drops the error of a start that ctx cut short.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/topics"
+)
+
+// offsetLog is the committed positions that Kafka has yet to hear of.
+type offsetLog struct {
+	mu     sync.Mutex
+	mirror kadm.Offsets // kept in a database, and copied to the group for lag tools
+	purge  kadm.Offsets // in repartition topics, whose records below are of no more use
+
+	mirrorDenied bool
+	purgeWarned  bool
+}
+
+// note takes the positions of an epoch that has committed.
+func (l *offsetLog) note(app string, stage *plan.Stage, e *task.Sealed) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range e.To.Inputs {
+		offset := kadm.Offset{Topic: p.Topic, Partition: e.Task.Partition, At: p.Next, LeaderEpoch: -1}
+		if stage.Database != nil {
+			offset.Metadata = p.Meta
+			l.mirror.Add(offset)
+		} else if slices.ContainsFunc(stage.Inputs, func(t plan.Topic) bool { return t.Kind == plan.Repartition && t.In(app) == p.Topic }) {
+			l.purge.Add(offset)
+		}
+	}
+}
+
+// flush passes offsets to send, and keeps them for next time if that fails.
+func (l *offsetLog) flush(offsets *kadm.Offsets, send func(kadm.Offsets) error) error {
+	l.mu.Lock()
+	taken := *offsets
+	*offsets = nil
+	l.mu.Unlock()
+	if len(taken) == 0 {
+		return nil
+	}
+	err := send(taken)
+	if err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		taken.Each(offsets.Add) // the greater offset stays
+	}
+	return err
+}
+
+func (s *session) publishOffsets(ctx context.Context, purge bool) {
+	l := &s.offsets
+	if !l.mirrorDenied {
+		l.mirrorDenied = topics.Denied(l.flush(&l.mirror, func(offsets kadm.Offsets) error { return s.mirror(ctx, offsets) }))
+	}
+	if !purge {
+		return
+	}
+	err := l.flush(&l.purge, func(offsets kadm.Offsets) error {
+		resp, err := s.cluster.Admin.DeleteRecords(ctx, offsets)
+		if err != nil {
+			return err
+		}
+		return resp.Error()
+	})
+	if topics.Denied(err) && !l.purgeWarned {
+		l.purgeWarned = true
+		s.config.Log.Warn("repartition topics can't be purged and will grow; allow the app to delete from them", "error", err)
+	}
+}
+
+// mirror commits offsets to the group outside any transaction. No task ever
+// starts from them.
+func (s *session) mirror(ctx context.Context, offsets kadm.Offsets) error {
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group = s.layout.App
+	if s.member != nil {
+		req.MemberID, req.Generation = s.member.Identity()
+	}
+	for name, partitions := range offsets {
+		topic := kmsg.OffsetCommitRequestTopic{Topic: name, TopicID: s.topics[name].ID}
+		for _, o := range partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Partition, Offset: o.At, LeaderEpoch: -1, Metadata: &o.Metadata})
+		}
+		req.Topics = append(req.Topics, topic)
+	}
+	resp, err := req.RequestWith(ctx, s.cluster)
+	if err != nil {
+		return err
+	}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

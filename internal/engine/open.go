@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/hook"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/restore"
+	"github.com/penstock-go/penstock/internal/statedb"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/topics"
+)
+
+// open fences the task's earlier owner, reads its checkpoint, brings its stores
+// up to that, and seeks its inputs.
+func (r *runner) open() (*opening, error) {
+	ctx := r.working
+	// Before the checkpoint, or a newer owner's purge could pass for a gap.
+	starts, err := r.edges(ctx, topics.Start)
+	if err != nil {
+		return nil, err
+	}
+	committed, err := r.pipeline.Committer.Open(ctx, r.id)
+	if err != nil {
+		return nil, err
+	}
+	hook.At(ctx, hook.Opened)
+	ends, err := r.edges(ctx, topics.End)
+	if err != nil {
+		return nil, err
+	}
+
+	o := &opening{runner: r, stores: map[string]*statedb.Store{}}
+	config := task.Config{
+		ID: r.id, Committed: committed, Topics: r.taskTopics, Stores: map[string]task.Store{},
+		Attach: r.stage.Attach, Accept: r.config.Accept, MaxFuture: r.config.MaxFuture,
+	}
+	for i, position := range committed.Inputs {
+		input, err := r.resume(ctx, position, starts[i], ends[i])
+		if err != nil {
+			return nil, err
+		}
+		config.Inputs, config.Time = append(config.Inputs, input), max(config.Time, input.Progress.Time)
+	}
+	r.report.opened(config, ends)
+	if err := o.restore(ctx, &config, starts[0]); err != nil {
+		return nil, err
+	}
+
+	for i, name := range r.id.Topics {
+		cursor := r.fetcher.Open(r.topics[name], r.id.Partition, config.Inputs[i].Start, r.wake)
+		o.cursors, config.Inputs[i].Source = append(o.cursors, cursor), cursor
+	}
+	o.line = &commit.Line{Pipeline: r.pipeline, Alone: r.alone, Committed: o.committed, Changed: r.nudge}
+	o.share, o.verified, o.last = r.budget.join(), time.Now(), committed.Inputs
+	if o.task, err = task.New(config); err != nil {
+		o.close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func (r *runner) edges(ctx context.Context, edge topics.Edge) (offsets []int64, err error) {
+	offsets = make([]int64, len(r.id.Topics))
+	for i, name := range r.id.Topics {
+		if offsets[i], err = r.cluster.Offset(ctx, name, r.id.Partition, edge); err != nil {
+			return nil, err
+		}
+	}
+	return offsets, nil
+}
+
+// resume returns where to read an input from. It refuses an offset that does
+// not belong to the log as it is now, which runs from start to end.
+func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end int64) (task.Input, error) {
+	topic := r.topics[at.Topic]
+	now := task.Progress{Place: r.stage.Place(), Cluster: r.cluster.ID(), TopicID: topic.IDString(), Partitions: topic.Partitions(), First: start}
+	if r.stage.Database == nil && len(r.stored.Internal) > 0 {
+		now.Plan = r.stored.ID
+	}
+	if at.Next == checkpoint.None {
+		return task.Input{Start: start, Progress: now}, r.checkRebuild(ctx, at.Topic, start)
+	}
+	was, ours, err := task.ParseProgress(at.Meta)
+	if now.Time, now.First = was.Time, was.First; !ours {
+		now.First = at.Next
+	}
+	differs := func(was, now string) bool { return was != "" && was != now }
+	switch {
+	case err != nil:
+	case differs(was.Place, now.Place):
+		err = plan.MovedError(at.Topic, was.Place, now.Place)
+	case differs(was.Cluster, now.Cluster), differs(was.TopicID, now.TopicID):
+		err = fmt.Errorf("the committed offset %d is of an earlier topic %q, since deleted or on another cluster; %s", at.Next, at.Topic, r.howToReset())
+	case differs(was.Plan, r.stored.ID):
+		err = fmt.Errorf("the app's internal topics have been deleted, and with them the state made from topic %q up to offset %d; %s", at.Topic, at.Next, r.howToReset())
+	case len(r.stage.Stores) > 0 && was.Partitions != 0 && was.Partitions != now.Partitions:
+		err = plan.GrownError(at.Topic, was.Partitions, now.Partitions, r.stage.Stores[0].Name)
+	case at.Next < start && !r.onlyCompacted(at.Topic):
+		err = fmt.Errorf("offsets %d to %d of topic %q were deleted before they were processed; to skip them, %s", at.Next, start-1, at.Topic, r.howToReset())
+	case at.Next > end:
+		err = fmt.Errorf("the committed offset %d is past the end of topic %q, which is %d, so the log has lost records; %s", at.Next, at.Topic, end, r.howToReset())
+	}
+	return task.Input{Start: max(at.Next, start), Progress: now}, err
+}
+
+// onlyCompacted reports whether all that an internal topic has dropped has a
+// newer record behind it.
+func (r *runner) onlyCompacted(topic string) bool {
+	return r.stored.Internal[topic].Kind == plan.TableHandOver
+}
+
+func (r *runner) howToReset() string {
+	if r.stage.Database != nil {
+		return fmt.Sprintf("change or delete the app's offsets in %s, or use a new app name", r.stage.Place())
+	}
+	return fmt.Sprintf("stop the app and reset the offsets of group %q with kafka-consumer-groups, or use a new app name", r.id.App)
+}
+
+// checkRebuild refuses to fill a database that has no offset from an input
+// whose first records the app once read, and which are gone. The mirror in the
+// group is the only witness of that.
+func (r *runner) checkRebuild(ctx context.Context, topic string, start int64) error {
+	if r.stage.Database == nil {
+		return nil
+	}
+	mirror, err := r.cluster.Committed(ctx, checkpoint.Task{App: r.id.App, Partition: r.id.Partition, Topics: []string{topic}})
+	var was task.Progress
+	known := false
+	if err == nil {
+		was, known, err = task.ParseProgress(mirror[0].Meta)
+	}
+	_, internal := r.stored.Internal[topic]
+	switch {
+	case err != nil && !topics.Denied(err):
+		return err
+	case known && was.Place != r.stage.Place():
+		return plan.MovedError(topic, was.Place, r.stage.Place())
+	case r.compacted(topic) || r.onlyCompacted(topic):
+	case internal && start > 0:
+		return fmt.Errorf("%s has no offset for topic %q, which no longer reaches back to its beginning; restore the database from a backup, or use a new app name", r.stage.Place(), topic)
+	case known && was.TopicID == r.topics[topic].IDString() && was.First < start:
+		return fmt.Errorf("%s has no offset for topic %q, and offsets %d to %d, which the app once processed, are gone; restore it from a backup, or delete group %q to go on without them",
+			r.stage.Place(), topic, was.First, start-1, r.id.App)
+	}
+	return nil
+}
+
+// restore readies the stores. For local ones it moves the input back to where
+// their replay begins; the input's log begins at start.
+func (o *opening) restore(ctx context.Context, config *task.Config, start int64) error {
+	restorer := restore.Restorer{Cluster: o.cluster, Fetcher: o.fetcher, DB: o.db, Log: o.config.Log}
+	var locals []*statedb.Store
+	var formats []string
+	for _, spec := range o.stage.Stores {
+		store, err := o.db.Store(spec.Name, o.id.Partition)
+		if err != nil {
+			return err
+		}
+		o.stores[spec.Name] = store
+		if spec.Local {
+			config.Stores[spec.Name] = task.Store{Backend: store}
+			locals, formats = append(locals, store), append(formats, spec.Name+" "+spec.Format)
+			continue
+		}
+		log := o.topics[plan.ChangelogOf(spec).In(o.id.App)]
+		config.Stores[spec.Name] = task.Store{Backend: store, Changelog: log.Name}
+		err = restorer.Logged(ctx, store, restore.Changelog{
+			Topic: log, Partition: o.id.Partition, Source: o.source(log) + " " + o.stored.ID, TombstoneLife: o.settings[log.Name].TombstoneLife(),
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if len(locals) == 0 {
+		return nil
+	}
+
+	input, topic := &config.Inputs[0], o.topics[o.id.Topics[0]]
+	slices.Sort(formats)
+	source := fmt.Sprintf("%s from %d: %s", o.source(topic), input.Progress.First, strings.Join(formats, ", "))
+	mark, err := restore.Local(locals, source, input.Progress.First, input.Start)
+	if err != nil {
+		return err
+	}
+	if mark.Next < start {
+		return fmt.Errorf("local store %q must be rebuilt from offset %d of topic %q, which now begins at %d; bring back its state directory, or use a new app name",
+			o.stage.Stores[0].Name, mark.Next, topic.Name, start)
+	}
+	// A replay must judge each record as the first run did, whatever the clock says now.
+	o.localSource, input.Start, config.Time, config.MaxFuture = source, mark.Next, mark.Time, 0
+	return nil
+}
+
+// source names a log so that no other, before or after, has the same name.
+func (o *opening) source(t topics.Topic) string {
+	return o.cluster.ID() + " " + cmp.Or(t.IDString(), t.Name)
+}

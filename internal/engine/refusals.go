@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/align"
+	"github.com/penstock-go/penstock/internal/group"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/topics"
+)
+
+// checkEdit refuses what the cluster's present state makes unsafe.
+func (s *setup) checkEdit(ctx context.Context) error {
+	for name, t := range s.edit.Next.Internal {
+		if err := s.checkInternal(ctx, name, t); err != nil {
+			return err
+		}
+	}
+	if len(s.edit.Moves) > 0 || len(s.edit.Drain) > 0 || s.config.Partitions != nil {
+		members, err := group.Members(ctx, s.cluster, s.app)
+		switch {
+		case s.config.Partitions != nil && topics.Denied(err): // such an app needs no right to the group
+		case err != nil:
+			return err
+		case len(members) > 0 && s.config.Partitions != nil:
+			return fmt.Errorf("group %q has members, and manual assignment can't be mixed with a group; stop them, or use another app name", s.app)
+		case len(members) > 0:
+			return fmt.Errorf("this topology changes who reads %q, so it can't run beside the old one; stop every instance of %q first",
+				append(s.edit.Moves, s.edit.Drain...), s.app)
+		}
+	}
+	for _, name := range s.edit.Drain {
+		if err := s.checkDrained(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *setup) checkInternal(ctx context.Context, name string, stored plan.StoredTopic) error {
+	topic, exists := s.topics[name]
+	_, known := s.old.Internal[name]
+	switch {
+	case stored.Retired:
+	case stored.TopicID != "" && stored.TopicID != topic.IDString():
+		return fmt.Errorf("internal topic %q has been deleted since the app last ran, and what it held is lost; give its step a new name to go on without it, or use a new app name", name)
+	case exists && !known:
+		used, err := s.holdsRecords(ctx, topic)
+		if !used {
+			return err
+		}
+		if now, _, err := s.loadPlan(ctx); err != nil || now.Revision != s.old.Revision {
+			return cmp.Or(err, checkpoint.ErrFenced) // another instance was quicker
+		}
+		return fmt.Errorf("internal topic %q holds records that the plan of app %q does not know; it may be another app's, or topic %q was deleted; delete it, or use a new app name", name, s.app, s.control.Name)
+	}
+	return nil
+}
+
+func (s *setup) holdsRecords(ctx context.Context, topic topics.Topic) (bool, error) {
+	for p := range topic.Partitions() {
+		if end, err := s.cluster.Offset(ctx, topic.Name, p, topics.End); err != nil || end > 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func (s *setup) checkDrained(ctx context.Context, name string) error {
+	found, err := s.cluster.Describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	for p := range found[name].Partitions() {
+		committed, err := s.cluster.Committed(ctx, checkpoint.Task{App: s.app, Partition: p, Topics: []string{name}})
+		if err != nil {
+			return err
+		}
+		if unread, err := s.hasUnread(ctx, found[name], p, committed[0].Next); err != nil {
+			return err
+		} else if unread {
+			return fmt.Errorf("this topology no longer reads internal topic %q, whose partition %d has records that were never processed; run the old topology until its lag is zero", name, p)
+		}
+	}
+	return nil
+}
+
+// hasUnread reports whether a partition has a committed record from next on.
+// Offsets alone can't tell, as the log may end in markers or aborted data.
+func (s *setup) hasUnread(ctx context.Context, topic topics.Topic, partition int32, next int64) (bool, error) {
+	start, err := s.cluster.Offset(ctx, topic.Name, partition, topics.Start)
+	if err != nil {
+		return false, err
+	}
+	end, err := s.cluster.Offset(ctx, topic.Name, partition, topics.End)
+	if err != nil {
+		return false, err
+	}
+	found := errors.New("found one")
+	err = s.fetcher.ReadTo(ctx, topic, partition, max(start, next), end, func(c align.Chunk) error {
+		if c.Count > 0 {
+			return found
+		}
+		return nil
+	})
+	if errors.Is(err, found) {
+		return true, nil
+	}
+	return false, err
+}
+
+// checkReplayable refuses local stores on an input that forgets records.
+func (s *setup) checkReplayable() error {
+	for _, stage := range s.layout.Stages {
+		if input := stage.Name(s.app); stage.Local() && s.compacted(input) {
+			return fmt.Errorf("local store %q is rebuilt from topic %q, which is compacted, so a replay would give other state; drop store.Local()", stage.Stores[0].Name, input)
+		}
+	}
+	return nil
+}
+
+func (v *view) compacted(topic string) bool {
+	return strings.Contains(v.settings[topic]["cleanup.policy"], "compact")
+}

@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/backoff"
+	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/fetch"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/topics"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// runner is the goroutine of one assignment of one task.
+type runner struct {
+	*session
+	stage    *plan.Stage
+	id       checkpoint.Task
+	pipeline *commit.Pipeline
+
+	// working ends when the task should commit what it has done, and stop.
+	working     context.Context
+	stopWorking context.CancelFunc
+	// owned is false once the task may commit no more.
+	owned     atomic.Bool
+	interrupt atomic.Bool
+	wake      chan struct{}
+	done      chan struct{}
+	report    report
+
+	// What one opening passes on to the next.
+	alone        bool
+	carefulUntil time.Time
+	retry        backoff.Backoff
+	fenced       []time.Time
+}
+
+// careful is how long a task stays able to undo a record, after one needed it.
+const careful = 30 * time.Second
+
+func (s *session) startRunner(key taskKey, previous *runner) *runner {
+	id := s.layout.Task(key.stage, key.partition)
+	r := &runner{
+		session: s, stage: key.stage, id: id, pipeline: s.pipeline(key.stage, id),
+		wake: make(chan struct{}, 1), done: make(chan struct{}),
+		retry: backoff.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second},
+	}
+	r.working, r.stopWorking = context.WithCancel(s.commits)
+	r.owned.Store(true)
+	go func() {
+		defer close(r.done)
+		if previous != nil {
+			<-previous.done // its commit may be in flight, and it has the same stores
+		}
+		if err := r.run(); err != nil {
+			s.Failed(err)
+		}
+	}()
+	return r
+}
+
+func (r *runner) signal() { fetch.Signal(r.wake) }
+
+// nudge makes the runner look up from its records.
+func (r *runner) nudge() {
+	r.interrupt.Store(true)
+	r.signal()
+}
+
+// finish has the runner commit what is done, and stop.
+func (r *runner) finish() {
+	r.stopWorking()
+	r.nudge()
+}
+
+// lose has the runner drop all that is not committed, and stop.
+func (r *runner) lose() {
+	r.owned.Store(false)
+	r.finish()
+}
+
+func (r *runner) finished() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// run opens the task again and again. That is the one way back from an abort,
+// an unknown outcome, a fence or a record that left traces.
+func (r *runner) run() error {
+	for r.working.Err() == nil {
+		err := r.openAndWork()
+		if err == nil || errors.Is(err, errOutdated) || !r.owned.Load() {
+			return nil
+		}
+		if fatal := r.judge(err); fatal != nil {
+			return fatal
+		}
+	}
+	return nil
+}
+
+// judge returns the error that stops the app, or waits until the task may open again.
+func (r *runner) judge(err error) error {
+	_, ofRecord := task.Failed(err)
+	switch {
+	case errors.Is(err, task.ErrRedo):
+		r.carefulUntil = time.Now().Add(careful)
+		return nil
+	case r.working.Err() != nil && errors.Is(err, context.Canceled):
+		return nil
+	case errors.Is(err, checkpoint.ErrFenced):
+		if r.fencedTooOften() {
+			return fmt.Errorf("task %v is fenced again and again, so another process is running it; give each partition to one process: %w", r.id, err)
+		}
+	case errors.Is(err, commit.ErrShared), errors.Is(err, checkpoint.ErrUnknown), processor.IsTransient(err):
+	case topics.Is(err, kerr.OffsetOutOfRange): // opening tells a real gap from a purge by a newer owner
+	case ofRecord:
+		return err
+	default:
+		return fmt.Errorf("task %v: %w", r.id, err)
+	}
+	r.alone = true
+	r.report.failed(err)
+	r.config.Log.Warn("opening a task again", "task", r.id.String(), "error", err)
+	r.retry.Wait(r.working)
+	return nil
+}
+
+// fencedTooOften counts a fence. In a group a few are usual, until the member
+// hears that it was evicted.
+func (r *runner) fencedTooOften() bool {
+	limit := 5
+	if r.member != nil {
+		limit = 100
+		if id, _ := r.member.Identity(); id == "" {
+			return false
+		}
+	}
+	now := time.Now()
+	r.fenced = append(slices.DeleteFunc(r.fenced, func(t time.Time) bool { return now.Sub(t) > time.Minute }), now)
+	return len(r.fenced) >= limit
+}
+
+func (r *runner) openAndWork() error {
+	r.report.enter(Restoring)
+	o, err := r.open()
+	if err != nil {
+		return err
+	}
+	defer o.close()
+	return o.work()
+}

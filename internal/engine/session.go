@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/backoff"
+	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/group"
+	"github.com/penstock-go/penstock/internal/hook"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/statedb"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/processor"
+	"github.com/penstock-go/penstock/txn"
+)
+
+// session runs the tasks that are assigned to this instance, under one view of
+// the topics.
+type session struct {
+	*Engine
+	*view
+	taskTopics map[string]task.Topic
+	db         *statedb.DB // nil if the app has no state
+	member     *group.Member
+	pipelines  map[checkpoint.Database]*commit.Pipeline // nil is Kafka, in a group
+	kafka      *txn.Committer                           // behind that pipeline
+	offsets    offsetLog
+
+	// commits outlives the caller's context, so that stopping can commit.
+	commits context.Context
+	// end stops the session. The first cause is kept.
+	end context.CancelCauseFunc
+
+	mu       sync.Mutex
+	runners  map[taskKey]*runner // the latest of each task, maybe stopped
+	stopping bool
+	stopErr  error
+}
+
+type taskKey struct {
+	stage     *plan.Stage
+	partition int32
+}
+
+func newSession(e *Engine) *session {
+	return &session{Engine: e, pipelines: map[checkpoint.Database]*commit.Pipeline{}, runners: map[taskKey]*runner{}}
+}
+
+// run returns nil once parent has ended and all is committed.
+func (s *session) run(parent context.Context, first bool) (err error) {
+	ctx, end := context.WithCancelCause(parent)
+	defer end(nil)
+	var abort context.CancelFunc
+	s.commits, abort = context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	s.end = end
+
+	if err := s.start(ctx, first); err != nil {
+		return errors.Join(unlessStopped(parent, err), s.closeDB())
+	}
+	s.current.Store(s)
+	defer s.current.Store(nil)
+	s.upkeep(ctx)
+
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.StopTimeout)
+	defer cancel()
+	s.stopAll(deadline, abort)
+	hook.At(ctx, hook.Closing)
+	farewell, cancel := context.WithTimeout(deadline, 3*time.Second)
+	defer cancel()
+	s.publishOffsets(farewell, true)
+	if s.member != nil {
+		s.member.Leave(farewell)
+	}
+
+	if err = context.Cause(ctx); parent.Err() != nil && errors.Is(err, context.Cause(parent)) {
+		s.mu.Lock()
+		err = s.stopErr
+		s.mu.Unlock()
+	}
+	if closing := s.closeDB(); !errors.Is(err, closing) {
+		err = errors.Join(err, closing)
+	}
+	return err
+}
+
+func (s *session) closeDB() error {
+	if s.db == nil {
+		return nil
+	}
+	return s.db.Close()
+}
+
+// startPatience is how long the first start waits out a failure that may pass.
+// Later ones wait for good, like a task that has been running.
+const startPatience = 10 * time.Second
+
+func (s *session) start(ctx context.Context, first bool) (err error) {
+	if s.config.Partitions == nil {
+		s.member = group.New(s)
+	}
+	s.makePipelines()
+	began := time.Now()
+	retry := func(step func() error) error {
+		return backoff.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}.Retry(ctx, func(err error) bool {
+			return processor.IsTransient(err) && (!first || time.Since(began) < startPatience)
+		}, step)
+	}
+	if err := retry(func() error { return s.prepareAll(ctx) }); err != nil {
+		return err
+	}
+	s.taskTopics = s.forTasks()
+	if s.budget.database > 0 {
+		if s.db, err = s.dir.Open(ctx, s.budget.database, s.config.Log); err != nil {
+			return err
+		}
+	}
+	if s.member == nil {
+		s.assign(func(key taskKey) bool { return slices.Contains(s.config.Partitions, key.partition) })
+		return nil
+	}
+	return retry(func() error {
+		return s.member.Join(ctx, s.cluster, group.Config{
+			Client: s.config.Client, Group: s.layout.App, Topic: s.stored.Control, ClientID: s.layout.App + "-" + s.dir.Instance(),
+			SessionTimeout: s.config.SessionTimeout, HeartbeatInterval: s.config.HeartbeatInterval, RevokeTimeout: s.config.StopTimeout,
+			Log: s.config.Log,
+		})
+	})
+}
+
+func (s *session) prepareAll(ctx context.Context) (err error) {
+	// First of all, since a transaction that a crash left open hides the stored plan.
+	if s.kafka != nil {
+		if err := s.kafka.Start(ctx); err != nil {
+			return err
+		}
+	}
+	for _, stage := range s.config.Plan.Stages {
+		for _, n := range stage.Nodes {
+			if n.Sink == nil {
+				continue
+			}
+			if err := n.Sink.Check(ctx); err != nil {
+				return fmt.Errorf("%s: %w", n.Label, err)
+			}
+		}
+	}
+	s.view, err = s.prepare(ctx)
+	return err
+}
+
+func (s *session) makePipelines() {
+	app := s.config.Plan.App
+	for _, db := range s.config.Plan.Databases() {
+		s.pipelines[db] = &commit.Pipeline{Committer: db, Verify: s.verifyWidths}
+	}
+	if s.member == nil || !s.config.Plan.WritesKafka() {
+		return
+	}
+	s.pipelines[nil], s.kafka = s.kafkaPipeline(txn.Config{
+		TransactionalID: app + "-" + s.dir.Producer(),
+		Member: func() txn.Member {
+			id, generation := s.member.Identity()
+			return txn.Member{ID: id, Generation: generation}
+		},
+		Renew: func() (string, error) {
+			producer, err := s.dir.RenewProducer()
+			return app + "-" + producer, err
+		},
+	})
+}
+
+func (s *session) kafkaPipeline(config txn.Config) (*commit.Pipeline, *txn.Committer) {
+	config.DeadLetterTopic, config.Timeout = s.config.DeadLetterTopic, s.config.TransactionTimeout
+	c := s.control.Committer(config)
+	return &commit.Pipeline{Committer: c, Verify: s.verifyWidths}, c.Committer
+}
+
+// pipeline returns where a task commits. With no group to fence it, a task that
+// commits to Kafka has a transactional id of its own.
+func (s *session) pipeline(stage *plan.Stage, id checkpoint.Task) *commit.Pipeline {
+	p := s.pipelines[stage.Database]
+	if p == nil {
+		p, _ = s.kafkaPipeline(txn.Config{TransactionalID: fmt.Sprintf("%s-%s-%d", id.App, id.Stage, id.Partition)})
+	}
+	return p
+}

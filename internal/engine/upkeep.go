@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/plan"
+)
+
+// The chores' periods, in ticks.
+const (
+	tick       = time.Second
+	surveyEach = 3
+	purgeEach  = 10
+)
+
+// upkeep does the chores that no commit waits for, until the session ends.
+func (s *session) upkeep(ctx context.Context) {
+	var dbFailed <-chan struct{}
+	if s.db != nil {
+		dbFailed = s.db.Failed()
+	}
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for n := 1; ; n++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-dbFailed:
+			s.Failed(s.db.Err())
+			return
+		case <-ticker.C:
+		}
+		for _, r := range s.selectRunners(all) {
+			r.signal() // an idle task has chores too
+		}
+		chores, cancel := context.WithTimeout(ctx, 5*tick)
+		s.publishOffsets(chores, n%purgeEach == 0)
+		if n%surveyEach == 0 {
+			_ = s.survey(chores, slices.Collect(maps.Keys(s.topics))) // a failure to ask is asked again
+		}
+		cancel()
+	}
+}
+
+// survey ends the session if one of the topics is not what it was. The next
+// session then goes on with the change, or explains why it can't.
+func (s *session) survey(ctx context.Context, names []string) error {
+	found, err := s.cluster.Describe(ctx, names...)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		was, now := s.topics[name], found[name]
+		grown := now.Partitions() > was.Partitions() && name != s.control.Name // a newer topology grows that one
+		if now.Partitions() == 0 || now.ID != was.ID || grown {
+			err := fmt.Errorf("%w: %q was deleted, or has new partitions", errOutdated, name)
+			s.Failed(err)
+			return err
+		}
+	}
+	return nil
+}
+
+// verifyWidths vetoes a commit if an input of keyed state has grown. Producers
+// then place keys anew, and the epoch may have counted one in the wrong task.
+func (s *session) verifyWidths(ctx context.Context, epochs []checkpoint.Epoch) error {
+	var names []string
+	for _, stage := range s.layout.Stages {
+		if len(stage.Stores) == 0 || !slices.ContainsFunc(epochs, func(e checkpoint.Epoch) bool { return e.Task.Stage == stage.Name(s.layout.App) }) {
+			continue
+		}
+		for _, input := range stage.Inputs {
+			if input.Kind == plan.External {
+				names = append(names, input.Name)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return s.survey(ctx, names)
+}

@@ -1,0 +1,253 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/fetch"
+	"github.com/penstock-go/penstock/internal/hook"
+	"github.com/penstock-go/penstock/internal/statedb"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/processor"
+)
+
+// opening is a task between its open and its first failure.
+type opening struct {
+	*runner
+	task        *task.Task
+	cursors     []*fetch.Cursor
+	stores      map[string]*statedb.Store
+	localSource string // of the stores, if they are local
+	line        *commit.Line
+	share       *share
+
+	settled  int       // committed epochs that the task has been told of
+	began    time.Time // of the open epoch's first work; zero while it has none
+	sealed   time.Time // when the last epoch was
+	awaited  *fetch.Cursor
+	verified time.Time // when the committer was last seen to agree
+
+	mu   sync.Mutex
+	last []checkpoint.Position // as committed
+}
+
+func (o *opening) close() {
+	o.line.Close()
+	o.report.enter(Assigned)
+	for _, c := range o.cursors {
+		c.Close()
+	}
+	o.share.leave()
+}
+
+// work processes records until the task stops, or must be opened again.
+func (o *opening) work() error {
+	alarm := time.AfterFunc(time.Hour, o.nudge)
+	defer alarm.Stop()
+	for {
+		o.interrupt.Store(false)
+		pending, err := o.settle()
+		if err != nil || !o.owned.Load() {
+			return err
+		}
+		if o.working.Err() != nil {
+			return o.drain()
+		}
+		now := time.Now()
+		limits := o.share.limits(o.task.CacheBytes())
+		o.task.Trim(limits.Cache)
+		o.task.SetCareful(now.Before(o.carefulUntil))
+		// The open epoch needs room to fill up beside those in flight.
+		if pending.PendingBytes > limits.Epoch*3/2 || pending.Pending >= maxPending {
+			<-o.wake
+			continue
+		}
+
+		if o.began.IsZero() {
+			o.began = now
+		}
+		alarm.Reset(o.began.Add(o.config.CommitInterval).Sub(now))
+		pause, input, err := o.task.Run(now, limits, &o.interrupt)
+		if err != nil {
+			if err := o.recordFailed(err); err != nil {
+				return err
+			}
+			continue
+		}
+		o.await(pause, input)
+
+		wait, due := o.sealIn(pause, pending)
+		switch {
+		case due && wait <= 0:
+			if err := o.seal(); err != nil {
+				return err
+			}
+		case pause != task.Interrupted:
+			if alarm.Stop(); due {
+				alarm.Reset(wait)
+			} else if err := o.idleChores(pending); err != nil {
+				return err
+			}
+			<-o.wake
+		}
+	}
+}
+
+// maxPending bounds the epochs in flight, however small they are.
+const maxPending = 3
+
+// settle tells the task which epochs have committed.
+func (o *opening) settle() (commit.State, error) {
+	state := o.line.State()
+	for ; o.settled < state.Done; o.settled++ {
+		o.task.Settle()
+		o.alone, o.verified = false, time.Now()
+		o.retry.Reset()
+	}
+	return state, state.Err
+}
+
+// sealIn returns how long the open epoch may stay open, if it has anything to
+// commit. When the input runs dry that is not long, but long enough to keep a
+// trickle of records from making a transaction each.
+func (o *opening) sealIn(pause task.Pause, pending commit.State) (wait time.Duration, due bool) {
+	if !o.task.Dirty() {
+		o.began = time.Time{}
+		return 0, false
+	}
+	if pause == task.Full {
+		return 0, true
+	}
+	wait = time.Until(o.began.Add(o.config.CommitInterval))
+	dry := pause == task.Idle || o.awaited != nil && o.awaited.Dry()
+	if dry && pending.Pending == 0 {
+		wait = min(wait, time.Until(o.sealed.Add(o.config.CommitInterval/10)))
+	}
+	return wait, true
+}
+
+func (o *opening) seal() error {
+	sealed, err := o.task.Seal()
+	if err != nil {
+		return err
+	}
+	o.began, o.sealed = time.Time{}, time.Now()
+	if sealed.Muted {
+		defer o.task.Settle()
+		return o.keep(sealed)
+	}
+	sealed.Owned = o.owned.Load
+	o.line.Submit(o.commits, sealed)
+	hook.At(o.commits, hook.Sealed)
+	return nil
+}
+
+// committed runs on the pipeline's goroutine.
+func (o *opening) committed(s *task.Sealed) error {
+	o.offsets.note(o.id.App, o.stage, s)
+	o.mu.Lock()
+	o.last = s.To.Inputs
+	o.mu.Unlock()
+	defer o.report.committed(s)
+	return o.keep(s)
+}
+
+// keep passes an epoch's changes to the local database.
+func (o *opening) keep(s *task.Sealed) error {
+	var updates []statedb.Update
+	for _, change := range s.Changes {
+		store := o.stores[change.Store]
+		mark := store.Mark()
+		switch {
+		case o.localSource != "":
+			mark.Source, mark.Next, mark.Time = o.localSource, s.To.Inputs[0].Next, s.Time
+		case len(change.Batches) > 0:
+			mark.Next = change.NextOffset
+		case time.Since(mark.Current) < time.Minute:
+			continue
+		}
+		mark.Current = time.Now()
+		updates = append(updates, statedb.Update{Store: store, Batches: change.Batches, Mark: mark})
+	}
+	if len(updates) == 0 {
+		return nil
+	}
+	return o.db.Apply(updates...)
+}
+
+// drain commits the open epoch, and waits for all that are in flight.
+func (o *opening) drain() error {
+	if o.task.Dirty() {
+		if err := o.seal(); err != nil {
+			return err
+		}
+	}
+	for {
+		if state, err := o.settle(); err != nil || state.Pending == 0 || !o.owned.Load() {
+			return err
+		}
+		<-o.wake
+	}
+}
+
+// recordFailed commits the work before a record that failed. It returns nil
+// when it is time to try that record again.
+func (o *opening) recordFailed(err error) error {
+	if _, ok := task.Failed(err); !ok {
+		return err
+	}
+	if failure := o.drain(); failure != nil {
+		return failure
+	}
+	if !processor.IsTransient(err) {
+		return err
+	}
+	o.report.failed(err)
+	o.config.Log.Warn("trying a record again", "error", err)
+	o.retry.Wait(o.working)
+	if !o.carefulUntil.IsZero() {
+		o.carefulUntil = time.Now().Add(careful)
+	}
+	return nil
+}
+
+// await tells the fetcher which input holds the others up.
+func (o *opening) await(pause task.Pause, input int) {
+	var awaited *fetch.Cursor
+	if pause == task.Waiting {
+		awaited = o.cursors[input]
+	}
+	if awaited != o.awaited && len(o.cursors) > 1 {
+		for _, c := range o.cursors {
+			c.Await(c == awaited)
+		}
+	}
+	o.awaited = awaited
+	o.report.running(o.task.Muted(), o.cursors, awaited)
+}
+
+// verifyEvery is how often an idle task asks its database where it stands.
+const verifyEvery = 3 * time.Second
+
+// idleChores finds a database that was put back in time. A busy task finds it
+// with its next commit.
+func (o *opening) idleChores(pending commit.State) error {
+	if o.stage.Database == nil || pending.Pending > 0 || time.Since(o.verified) < verifyEvery || o.line.State().Pending > 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(o.working, verifyEvery)
+	defer cancel()
+	stored, err := o.stage.Database.Read(ctx, o.id)
+	o.verified = time.Now()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err == nil && !slices.EqualFunc(stored, o.last, func(a, b checkpoint.Position) bool { return a.Next == b.Next }) {
+		return fmt.Errorf("%w: the offsets in %s are not those last committed", checkpoint.ErrFenced, o.stage.Place())
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+// Package statedb is a process's copy of committed state: one Pebble database
+// for all stores and partitions.
+//
+// The changelog is the log, so Pebble's own is not used. Changes gather in
+// memory, where a key that is written again costs nothing more, and reach the
+// disk as one sorted table that is ingested whole. That table also holds each
+// store's [Mark], so data and offset can't part. A crash loses only what was in
+// memory, which is bounded, and which a restore reads again.
+package statedb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+
+	"github.com/penstock-go/penstock/internal/wire"
+)
+
+// ErrClosed is the error of a database that has been closed.
+var ErrClosed = errors.New("the state database is closed")
+
+// DB is safe for concurrent use.
+type DB struct {
+	dir     *Dir
+	options *pebble.Options
+	ctx     context.Context // for hooks only
+	limit   int64           // of the changes in memory, in bytes
+
+	// gate is held to apply changes or read, and taken whole to freeze changes or close.
+	gate    sync.RWMutex
+	pebble  *pebble.DB
+	bytes   atomic.Int64
+	records atomic.Int64 // applied since the last freeze
+
+	writing sync.Mutex // held to change what is on disk
+	mu      sync.Mutex
+	stores  map[string]*Store // by prefix
+
+	due     chan chan struct{} // asks for a flush; the channel is closed once there is room
+	stop    chan struct{}
+	stopped chan struct{}
+
+	fail    context.CancelCauseFunc
+	failure context.Context
+	wedged  chan struct{} // closed if Pebble has given up, and may hold its locks for good
+	wedge   sync.Once
+}
+
+// Open opens the directory's database, which uses about memory bytes. One that
+// is damaged is deleted, since all that it held can be restored.
+func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, error) {
+	db := &DB{
+		dir: d, ctx: context.WithoutCancel(ctx), limit: int64(memory / 3), stores: map[string]*Store{},
+		due: make(chan chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), wedged: make(chan struct{}),
+	}
+	db.failure, db.fail = context.WithCancelCause(context.Background())
+	db.options = &pebble.Options{
+		FS: d.fs, Logger: logger{db, log}, FormatMajorVersion: pebble.FormatTableFormatV6,
+		CacheSize: int64(memory / 3), MemTableSize: 256 << 10, // nothing is written to it
+		L0CompactionThreshold: 8, L0StopWritesThreshold: 1000,
+		EventListener: &pebble.EventListener{
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.damaged(info.Details) },
+			BackgroundError: func(err error) { db.broken(err) },
+		},
+	}
+	db.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	db.options.EnsureDefaults()
+
+	err := db.open()
+	if err != nil {
+		log.Warn("local state can't be opened, and will be rebuilt", "dir", d.path, "error", err)
+		if err = d.fs.RemoveAll(db.path()); err == nil {
+			db.failure, db.fail = context.WithCancelCause(context.Background())
+			err = db.open()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open local state in %s: %w", d.path, err)
+	}
+	go db.flushWhenDue()
+	return db, nil
+}
+
+func (db *DB) path(file ...string) string {
+	return db.dir.fs.PathJoin(append([]string{db.dir.path, "db"}, file...)...)
+}
+
+const damageFile = "damaged"
+
+func (db *DB) open() error {
+	if _, err := db.dir.fs.Stat(db.path(damageFile)); err == nil {
+		return errors.New("an earlier run found it damaged")
+	}
+	return db.guard(func() (err error) {
+		db.pebble, err = pebble.Open(db.path(), db.options)
+		return err
+	})
+}
+
+// Update is one store's share of an atomic change.
+type Update struct {
+	Store   *Store
+	Batches []wire.Batch
+	Mark    Mark
+}
+
+// Apply makes committed changes readable, all or none of which survive a crash.
+// It waits while the disk is behind.
+func (db *DB) Apply(updates ...Update) error {
+	if db.full() {
+		frozen := make(chan struct{})
+		select {
+		case db.due <- frozen: // not before the last flush is over, which is what bounds memory
+			<-frozen
+		case <-db.stopped:
+		}
+	}
+	db.gate.RLock()
+	defer db.gate.RUnlock()
+	for _, u := range updates {
+		if err := db.Err(); err != nil {
+			return err
+		}
+		if err := u.Store.apply(u.Batches, u.Mark); err != nil {
+			db.broken(err) // the store holds half a change, which must not reach the disk
+			return db.Err()
+		}
+	}
+	return nil
+}
+
+// Err returns the error that has ended the database, if one has.
+func (db *DB) Err() error { return context.Cause(db.failure) }
+
+// Failed is closed once Err is not nil.
+func (db *DB) Failed() <-chan struct{} { return db.failure.Done() }
+
+// ErrDamaged says that the database will be deleted when it is next opened.
+var ErrDamaged = errors.New("local state is damaged")
+
+func (db *DB) damaged(cause error) {
+	if f, err := db.dir.fs.Create(db.path(damageFile), ""); err == nil {
+		_ = f.Close() // without the file, the next run finds the damage again
+	}
+	db.fail(fmt.Errorf("%w in %s: %w", ErrDamaged, db.dir.path, cause))
+}
+
+func (db *DB) broken(cause error) {
+	db.fail(fmt.Errorf("local state in %s: %w", db.dir.path, cause))
+}
+
+// guard runs a call into Pebble, which never returns if Pebble gives up.
+func (db *DB) guard(call func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	select {
+	case err := <-done:
+		return err
+	case <-db.wedged:
+		return db.Err()
+	}
+}
+
+// Close writes out the changes in memory, and releases the database.
+func (db *DB) Close() error {
+	close(db.stop)
+	<-db.stopped
+	err := db.Err()
+	db.fail(ErrClosed)
+	return errors.Join(err, db.guard(func() error {
+		db.writing.Lock()
+		defer db.writing.Unlock()
+		db.gate.Lock()
+		defer db.gate.Unlock()
+		return db.pebble.Close()
+	}))
+}
+
+// logger keeps Pebble from printing, and from ending the host program.
+type logger struct {
+	db  *DB
+	log *slog.Logger
+}
+
+func (l logger) Infof(string, ...any) {}
+
+func (l logger) Errorf(format string, args ...any) {
+	l.log.Warn("local state", "message", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return, and Pebble's state does not allow a panic to unwind it.
+func (l logger) Fatalf(format string, args ...any) {
+	l.db.broken(fmt.Errorf(format, args...))
+	l.db.wedge.Do(func() { close(l.db.wedged) })
+	select {}
+}

@@ -1,0 +1,169 @@
+package statedb
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/penstock-go/penstock/internal/bytemap"
+	"github.com/penstock-go/penstock/internal/hook"
+)
+
+// The disk trails the changelogs by at most about twice this many records, and
+// this much time. That is what a restart after a crash must read again.
+const (
+	maxTail    = 500_000
+	flushEvery = 10 * time.Second
+)
+
+func (db *DB) full() bool { return db.bytes.Load() >= db.limit || db.records.Load() >= maxTail }
+
+func (db *DB) flushWhenDue() {
+	defer close(db.stopped)
+	tick := time.NewTicker(flushEvery)
+	defer tick.Stop()
+	for stopping := false; !stopping && db.Err() == nil; {
+		onFrozen := func() {}
+		select {
+		case <-db.failure.Done():
+			return
+		case <-db.stop:
+			stopping = true
+		case <-tick.C:
+		case room := <-db.due:
+			if !db.full() { // another caller asked first
+				close(room)
+				continue
+			}
+			onFrozen = func() { close(room) }
+		}
+		if err := db.flush(onFrozen); err != nil {
+			db.broken(err)
+		}
+	}
+}
+
+// frozen is a store's changes on their way to the disk.
+type frozen struct {
+	store   *Store
+	changes *changes
+	state   storeState
+}
+
+func (db *DB) flush(onFrozen func()) error {
+	db.writing.Lock()
+	defer db.writing.Unlock()
+	all := db.freeze()
+	onFrozen()
+	if len(all) == 0 {
+		return nil
+	}
+	hook.At(db.ctx, hook.BeforeFlush)
+	name := db.dir.fs.PathJoin(db.dir.path, "flush.sst")
+	if err := db.writeTable(name, all); err != nil {
+		return err
+	}
+	if err := db.guard(func() error { return db.pebble.Ingest(db.ctx, []string{name}) }); err != nil {
+		return err
+	}
+	for _, f := range all {
+		f.store.flushed()
+	}
+	hook.At(db.ctx, hook.Flushed)
+	return nil
+}
+
+// freeze sets aside the changes of all stores at one moment, in key order.
+func (db *DB) freeze() (all []frozen) {
+	db.gate.Lock()
+	defer db.gate.Unlock()
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.Err() != nil {
+		return nil
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(db.stores)) {
+		if f, ok := db.stores[prefix].freeze(); ok {
+			all = append(all, f)
+		}
+	}
+	db.bytes.Store(0)
+	db.records.Store(0)
+	return all
+}
+
+func (db *DB) writeTable(name string, all []frozen) error {
+	file, err := db.dir.fs.Create(name, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	w := sstable.NewWriter(objstorageprovider.NewFileWritable(file), db.options.MakeWriterOptions(0, db.pebble.TableFormat()))
+	for _, f := range all {
+		if err := f.write(w); err != nil {
+			return errors.Join(err, w.Close())
+		}
+	}
+	return w.Close()
+}
+
+func (f frozen) write(w *sstable.Writer) error {
+	if err := w.Set(f.store.key(nil, markKind, nil), f.state.marshal()); err != nil {
+		return err
+	}
+	var key, value []byte
+	for _, at := range sorted(&f.changes.entries) {
+		r := f.changes.record(at.index)
+		key = f.store.key(key[:0], dataKind, r.Key)
+		var err error
+		if r.Value == nil {
+			err = w.Delete(key)
+		} else {
+			value = append(binary.AppendVarint(value[:0], r.Time), r.Value...)
+			err = w.Set(key, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sortKey is an entry with the first bytes in which its key can differ from
+// others, so that most comparisons touch no key.
+type sortKey struct {
+	head  uint64
+	index bytemap.Index
+}
+
+func sorted[V any](m *bytemap.Map[V]) []sortKey {
+	if m.Len() == 0 {
+		return nil
+	}
+	common := m.Key(0)
+	for i := range bytemap.Index(m.Len()) {
+		for !bytes.HasPrefix(m.Key(i), common) {
+			common = common[:min(len(common)-1, len(m.Key(i)))]
+		}
+	}
+	keys := make([]sortKey, m.Len())
+	for i := range bytemap.Index(m.Len()) {
+		var head [8]byte
+		copy(head[:], m.Key(i)[len(common):])
+		keys[i] = sortKey{binary.BigEndian.Uint64(head[:]), i}
+	}
+	slices.SortFunc(keys, func(a, b sortKey) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		}
+		return bytes.Compare(m.Key(a.index), m.Key(b.index))
+	})
+	return keys
+}

@@ -1,0 +1,104 @@
+package stream
+
+import (
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/operator"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/store"
+)
+
+// Count counts each key's records in a store of that name. Like every
+// aggregate, it makes a dead letter of a record without a key or a value.
+func (s Stream[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
+	return aggregate(s, name, counting[V](), options)
+}
+
+// Reduce folds each key's values with f, in a store of that name. F must be
+// associative, and may change its first argument.
+func (s Stream[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
+	needFunc(s.out.graph, "Reduce "+name, f)
+	// A key's first value becomes the accumulator, and other steps see it too.
+	return aggregate(s.copied(name), name, reducing(f, s.codecs.Values), options)
+}
+
+// Aggregate folds each key's values with add, starting from A's zero value, in
+// a store of that name. Add may change its first argument, and so may merge.
+//
+// Merge joins two partial aggregates, and may be nil. With it, records are
+// combined before they are repartitioned, which is much faster; add then sees
+// partial aggregates only.
+func Aggregate[K, V, A any](s Stream[K, V], name string, add func(A, V) (A, error), merge func(A, A) A, options ...store.Option) Table[K, A] {
+	needFunc(s.out.graph, "Aggregate "+name, add)
+	return aggregate(s, name, aggregation[V, A]{
+		step: "Aggregate", merge: merge, codec: inherit[A](s.codecs.Values), keepsValues: true,
+		fold: func(acc A, _ bool, v V) (A, error) { return add(acc, v) },
+	}, options)
+}
+
+// aggregation is how values V are folded into accumulators A.
+type aggregation[V, A any] struct {
+	step  string
+	fold  operator.Fold[V, A]
+	merge func(A, A) A   // nil if unknown
+	codec serde.Codec[A] // nil for the default
+	// keepsValues says that an accumulator may point into the values folded.
+	keepsValues bool
+}
+
+func counting[V any]() aggregation[V, int64] {
+	return aggregation[V, int64]{
+		step: "Count", codec: serde.Int64,
+		fold:  func(n int64, _ bool, _ V) (int64, error) { return n + 1, nil },
+		merge: func(a, b int64) int64 { return a + b },
+	}
+}
+
+func reducing[V any](f func(V, V) V, codec serde.Codec[V]) aggregation[V, V] {
+	return aggregation[V, V]{step: "Reduce", merge: f, codec: codec, fold: func(acc V, fresh bool, v V) (V, error) {
+		if fresh {
+			return v, nil
+		}
+		return f(acc, v), nil
+	}}
+}
+
+func aggregate[K, V, A any](s Stream[K, V], name string, a aggregation[V, A], options []store.Option) Table[K, A] {
+	g := s.out.graph
+	n := named(g, a.step, name)
+	codecs := operator.Codecs[K, A]{Keys: resolve(g, name, s.codecs.Keys, true), Values: resolve(g, name, a.codec, false)}
+	if s.rekeyed == "" || a.merge == nil {
+		s = s.keyed(name)
+	}
+	if a.keepsValues && mutable[A]() {
+		s = s.owned(name)
+	}
+	if s.rekeyed == "" {
+		return keep(s.out, n, name, codecs, a.fold, options)
+	}
+
+	declared, topic := internalTopic(s.rekeyed+"-"+name, plan.Repartition, codecs)
+	declared.Format += " partial"
+	s.out.feed(g.Add(&plan.Node{Label: "combine into", Writes: declared}), func(t *task.Task) task.Next[K, V] {
+		return operator.Combine(t, name, in(t, declared, topic), a.fold)
+	})
+	return keep(read(g, declared, topic), n, name, codecs, reducing(a.merge, codecs.Values).fold, options)
+}
+
+// keep adds the step that holds an aggregate's store.
+func keep[K, V, A any](from *outlet[K, V], n *plan.Node, name string, codecs operator.Codecs[K, A], fold operator.Fold[V, A], options []store.Option) Table[K, A] {
+	def := derivedStore(name, codecs, options)
+	n.Stores, n.AtSeal = []*cache.Spec{def.Spec()}, true
+	out := then(from, n, func(t *task.Task, step task.StepID, next task.Next[K, A]) task.Next[K, V] {
+		return operator.Aggregate(t, step, def.Spec(), codecs.Keys, fold, next)
+	})
+	return Table[K, A]{Stream[K, A]{out: out, codecs: codecs, borrowed: true}, def}
+}
+
+// derivedStore declares a store that an operator maintains.
+func derivedStore[K, V any](name string, codecs operator.Codecs[K, V], options []store.Option) store.Def[K, V] {
+	def := store.New(name, codecs.Keys, codecs.Values, options...)
+	def.Spec().Derived, def.Spec().Err = true, nil // a missing codec has been reported
+	return def
+}

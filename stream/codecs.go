@@ -1,0 +1,85 @@
+package stream
+
+import (
+	"reflect"
+
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/operator"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/serde"
+)
+
+// WithCodecs sets the codecs that later steps store or repartition the stream
+// with; nil keeps one as it is. Without it a stream inherits a codec for as long
+// as the type stays the same, and otherwise gets the one from [serde.For].
+func (s Stream[K, V]) WithCodecs(keys serde.Codec[K], values serde.Codec[V]) Stream[K, V] {
+	s.codecs.Keys, s.codecs.Values = either(keys, s.codecs.Keys), either(values, s.codecs.Values)
+	return s
+}
+
+func either[T any](a, b serde.Codec[T]) serde.Codec[T] {
+	if a != nil {
+		return a
+	}
+	return b
+}
+
+// inherit returns c if it is a codec of To, and otherwise nil.
+func inherit[To, From any](c serde.Codec[From]) serde.Codec[To] {
+	same, _ := any(c).(serde.Codec[To])
+	return same
+}
+
+// resolve returns c, or else the default codec for what the named step keeps.
+func resolve[T any](g *plan.Graph, step string, c serde.Codec[T], isKey bool) serde.Codec[T] {
+	if c == nil {
+		var err error
+		if c, err = serde.For[T](); err != nil {
+			g.Faultf("%s: %w", step, err)
+			return nil
+		}
+	}
+	return serde.Bind(c, step, isKey)
+}
+
+// resolved returns both of the stream's codecs, for the named step.
+func (s Stream[K, V]) resolved(step string) operator.Codecs[K, V] {
+	return operator.Codecs[K, V]{
+		Keys:   resolve(s.out.graph, step, s.codecs.Keys, true),
+		Values: resolve(s.out.graph, step, s.codecs.Values, false),
+	}
+}
+
+func mutable[T any]() bool { return cache.ShapeOf(reflect.TypeFor[T]()) == cache.Mutable }
+
+// owned returns s with records that the named step may keep.
+func (s Stream[K, V]) owned(step string) Stream[K, V] {
+	if !s.borrowed {
+		return s
+	}
+	return s.copied(step)
+}
+
+// copied returns s with records that share no memory with any other step's.
+func (s Stream[K, V]) copied(step string) Stream[K, V] {
+	s.borrowed = false
+	if !mutable[K]() && !mutable[V]() {
+		return s
+	}
+	through := s.copyCodecs(step)
+	return s.via(then(s.out, &plan.Node{Label: "copy for " + step}, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
+		return operator.Copy(t, step, through, next)
+	}))
+}
+
+// copyCodecs returns the codecs of those types that assignment does not copy.
+func (s Stream[K, V]) copyCodecs(step string) (through operator.Codecs[K, V]) {
+	if mutable[K]() {
+		through.Keys = resolve(s.out.graph, step, s.codecs.Keys, true)
+	}
+	if mutable[V]() {
+		through.Values = resolve(s.out.graph, step, s.codecs.Values, false)
+	}
+	return through
+}

@@ -1,0 +1,168 @@
+package stream
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/penstock-go/penstock/internal/engine"
+	"github.com/penstock-go/penstock/internal/plan"
+)
+
+// Config is how an app runs. Only Name and Brokers are needed.
+type Config struct {
+	// Name is the app's consumer group, and the prefix of its internal topics.
+	// Processes with the same name share the work.
+	Name string
+
+	// Brokers are host:port addresses to start from.
+	Brokers []string
+	// TLS and SASL secure the connections, unless nil.
+	TLS  *tls.Config
+	SASL []sasl.Mechanism
+	// Client is more options for the connections, such as a dialer or hooks.
+	// Consumer, group and producer options are refused.
+	Client []kgo.Opt
+
+	// StateDir is where local state is kept, in a folder with the app's name.
+	// Losing it costs time, never results. The default is "penstock" in the
+	// user's cache directory.
+	StateDir string
+
+	// Group tunes membership of the consumer group.
+	Group Group
+	// Partitions, if any are given, replaces the group: this process runs those
+	// partitions of every stage.
+	Partitions []int32
+
+	// Memory is about how many bytes of live data the app holds. With Go's
+	// default GC the process peaks at a little over twice that. The default is
+	// 160 MiB, or 40% of a container's limit if that is less.
+	Memory int64
+	// Replication is the number of replicas of new internal topics. The default
+	// is three, or every broker of a smaller cluster.
+	Replication int
+
+	// CommitInterval is the longest that work waits to be committed. Commits
+	// come sooner when the input runs dry. The default is 100 ms.
+	CommitInterval time.Duration
+	// TransactionTimeout limits a Kafka transaction, and so how long one that a
+	// dead process left open holds readers up. The default is 10 s.
+	TransactionTimeout time.Duration
+	// StopTimeout limits the last commit of a task that stops or moves away.
+	// The default is 25 s.
+	StopTimeout time.Duration
+	// MaxFuture is how far ahead of the clock a record's time may be before it
+	// is an error. The default is one hour.
+	MaxFuture time.Duration
+
+	// DeadLetters says which errors are set aside, and where.
+	DeadLetters DeadLetters
+	// Logger is quiet while all is well. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// Group tunes membership of the consumer group.
+type Group struct {
+	// SessionTimeout is how long a silent member keeps its tasks. The default is 10 s.
+	SessionTimeout time.Duration
+	// HeartbeatInterval is how often a member shows that it is alive, and so
+	// how soon it hears of a rebalance. The default is 500 ms, or a third of
+	// the session timeout if that is less.
+	HeartbeatInterval time.Duration
+}
+
+const (
+	defaultMemory = 160 << 20
+	leastMemory   = 4 << 20
+)
+
+// faults returns everything that is wrong with c.
+func (c Config) faults() error {
+	var errs []error
+	refuse := func(wrong bool, format string, args ...any) {
+		if wrong {
+			errs = append(errs, fmt.Errorf("Config."+format, args...))
+		}
+	}
+	name := plan.CheckName(c.Name)
+	refuse(name != nil, "Name %v", name)
+	refuse(len(c.Brokers) == 0, "Brokers is empty; give at least one host:port")
+	for i, option := range c.Client {
+		switch option.(type) {
+		case kgo.ConsumerOpt, kgo.GroupOpt, kgo.ProducerOpt, nil:
+			refuse(true, "Client[%d] is not an option of the connection; consuming and producing are set through Config", i)
+		}
+	}
+	refuse(c.Memory != 0 && c.Memory < leastMemory, "Memory is %d bytes, and must be at least 4 MiB", c.Memory)
+	refuse(c.Replication < 0 || c.Replication > 1000, "Replication %d is not a number of replicas", c.Replication)
+	for _, d := range []struct {
+		name  string
+		value time.Duration
+	}{
+		{"CommitInterval", c.CommitInterval}, {"TransactionTimeout", c.TransactionTimeout}, {"StopTimeout", c.StopTimeout}, {"MaxFuture", c.MaxFuture},
+		{"Group.SessionTimeout", c.Group.SessionTimeout}, {"Group.HeartbeatInterval", c.Group.HeartbeatInterval},
+	} {
+		refuse(d.value != 0 && d.value < time.Millisecond, "%s is %v, and must be at least a millisecond", d.name, d.value)
+	}
+	group := c.Group.withDefaults()
+	refuse(group.HeartbeatInterval >= group.SessionTimeout, "Group.HeartbeatInterval %v must be shorter than the session timeout %v", group.HeartbeatInterval, group.SessionTimeout)
+	refuse(len(c.Partitions) > 0 && c.Group != Group{}, "Partitions assigns by hand, and can't be mixed with Config.Group")
+	refuse(c.Partitions != nil && len(c.Partitions) == 0, "Partitions is empty; list some, or leave it nil to join the group")
+	refuse(slices.ContainsFunc(c.Partitions, func(p int32) bool { return p < 0 }), "Partitions has a negative number")
+	if topic := c.DeadLetters.Topic; topic != "" {
+		name := plan.CheckName(topic)
+		refuse(name != nil, "DeadLetters.Topic %v", name)
+	}
+	refuse(c.DeadLetters.MaxPerMinute < 0, "DeadLetters.MaxPerMinute is negative")
+	return errors.Join(errs...)
+}
+
+func (g Group) withDefaults() Group {
+	g.SessionTimeout = cmp.Or(g.SessionTimeout, 10*time.Second)
+	g.HeartbeatInterval = cmp.Or(g.HeartbeatInterval, min(500*time.Millisecond, g.SessionTimeout/3))
+	return g
+}
+
+// forEngine fills in the defaults.
+func (c Config) forEngine(p plan.Plan) (engine.Config, error) {
+	if c.StateDir == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return engine.Config{}, fmt.Errorf("Config.StateDir is not set, and has no default: %w", err)
+		}
+		c.StateDir = filepath.Join(cache, "penstock")
+	}
+	if c.Memory == 0 {
+		c.Memory = defaultMemory
+		if limit, err := memlimit.FromCgroup(); err == nil {
+			c.Memory = max(leastMemory, int64(min(defaultMemory, limit/5*2)))
+		}
+	}
+	client := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID(c.Name), kgo.SASL(c.SASL...), kgo.MetadataMinAge(100 * time.Millisecond), kgo.DisableClientMetrics()}
+	if c.TLS != nil {
+		client = append(client, kgo.DialTLSConfig(c.TLS))
+	}
+	group := c.Group.withDefaults()
+	return engine.Config{
+		Plan: p, Client: append(client, c.Client...), StateDir: filepath.Join(c.StateDir, c.Name),
+		Partitions: slices.Clone(c.Partitions), Replication: c.Replication, Memory: int(c.Memory),
+		CommitInterval:     cmp.Or(c.CommitInterval, 100*time.Millisecond),
+		TransactionTimeout: cmp.Or(c.TransactionTimeout, 10*time.Second),
+		StopTimeout:        cmp.Or(c.StopTimeout, 25*time.Second),
+		MaxFuture:          cmp.Or(c.MaxFuture, time.Hour),
+		SessionTimeout:     group.SessionTimeout, HeartbeatInterval: group.HeartbeatInterval,
+		DeadLetterTopic: cmp.Or(c.DeadLetters.Topic, c.Name+"-dead-letters"), Accept: c.DeadLetters.policy(),
+		Log: cmp.Or(c.Logger, slog.Default()).With("app", c.Name),
+	}, nil
+}

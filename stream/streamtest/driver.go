@@ -1,0 +1,189 @@
+// Package streamtest runs a topology in a test, with no broker and no disk.
+//
+// It uses the app's real tasks, codecs, partitioning and internal topics, and
+// replaces only the places that they read from and commit to. Database sinks
+// render their rows, but those are committed to memory; see [Sunk].
+package streamtest
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/engine"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/processor"
+	"github.com/penstock-go/penstock/stream"
+)
+
+// Driver is an app with all of its partitions. It runs only inside [Driver.Drain],
+// on the caller's goroutine.
+type Driver struct {
+	tb     testing.TB
+	config engine.Config
+	layout plan.Layout
+	limits task.Limits
+
+	topics  map[string]*topic
+	workers []*worker
+	epochs  []checkpoint.Epoch // those committed that have rows for sinks
+	dead    []processor.Error
+	crashes []CrashPoint
+}
+
+// New returns a driver in which each input and output topic has that many
+// partitions. The config needs no name, brokers or state directory. A topology
+// or config that [stream.NewApp] refuses ends the test.
+func New(tb testing.TB, t *stream.Topology, c stream.Config, partitions int32) *Driver {
+	tb.Helper()
+	c.Name, c.Brokers, c.StateDir = cmp.Or(c.Name, "test"), []string{"unused"}, "unused"
+	app, err := stream.NewApp(t, c)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	if partitions < 1 {
+		tb.Fatalf("streamtest: a topic can't have %d partitions", partitions)
+	}
+	d := &Driver{tb: tb, config: (*engine.Engine)(app).Config(), topics: map[string]*topic{}}
+	d.Limit(1<<20, 64<<20)
+
+	external := map[string]int32{}
+	for _, t := range d.config.Plan.Topics() {
+		if t.Kind == plan.External {
+			external[t.Name] = partitions
+		}
+	}
+	if d.layout, err = d.config.Plan.Lay(external); err != nil {
+		tb.Fatal(err)
+	}
+	for name, n := range d.layout.Partitions {
+		d.topics[name] = &topic{logs: make([][]wire.Batch, n)}
+	}
+	for _, stage := range d.layout.Stages {
+		for p := range d.layout.Width(stage) {
+			d.workers = append(d.workers, newWorker(d, stage, p))
+		}
+	}
+	return d
+}
+
+// Limit sets about how many bytes each task may hold in an epoch before it
+// commits, and in its stores' caches. An epoch of 1 commits after each record
+// that has an effect, so that tables show every update.
+func (d *Driver) Limit(epoch, cache int) { d.limits = task.Limits{Epoch: max(epoch, 1), Cache: cache} }
+
+// CrashPoint is a moment at which a commit can be cut short.
+type CrashPoint int
+
+// The crash points. After each, tasks open again from what is committed.
+const (
+	// BeforeCommit loses the epoch, and all that every task has in memory.
+	BeforeCommit CrashPoint = iota + 1
+	// CommitUnknown commits the epoch, but its task never hears so.
+	CommitUnknown
+	// BeforeLocalWrite commits the epoch, and then loses all that every task has
+	// in memory before the local stores are updated.
+	BeforeLocalWrite
+	// LoseState is BeforeLocalWrite, and loses the local stores too.
+	LoseState
+)
+
+// Crash makes the next commit crash. Several calls apply to as many commits.
+func (d *Driver) Crash(at CrashPoint) { d.crashes = append(d.crashes, at) }
+
+// maxRetries is how often Drain retries one record's transient error.
+const maxRetries = 100
+
+// Drain runs until everything that was sent is processed and committed. It
+// returns the error that would stop the app. It retries a transient error at
+// once, and returns it if it comes a hundred times in a row.
+func (d *Driver) Drain() error {
+	for busy := true; busy; {
+		busy = false
+		for _, w := range d.workers {
+			worked, err := w.step()
+			if w.retries++; err == nil || worked {
+				w.retries = 0
+			}
+			if err != nil && (!processor.IsTransient(err) || w.retries >= maxRetries) {
+				return err
+			}
+			busy = busy || worked || err != nil
+		}
+	}
+	return nil
+}
+
+// DeadLetters returns the dead letters committed so far.
+func (d *Driver) DeadLetters() []processor.Error { return slices.Clone(d.dead) }
+
+// step runs the task until it stops by itself, and commits what it did.
+func (w *worker) step() (worked bool, err error) {
+	if w.task == nil {
+		if err := w.open(); err != nil {
+			return false, err
+		}
+	}
+	d := w.driver
+	w.task.Trim(d.limits.Cache)
+	_, _, failure := w.task.Run(time.Now(), d.limits, new(atomic.Bool))
+	if _, ofRecord := task.Failed(failure); failure != nil && !ofRecord {
+		return w.broken(failure)
+	}
+	if !w.task.Dirty() {
+		return false, failure
+	}
+	sealed, err := w.task.Seal()
+	if err != nil {
+		return w.broken(err)
+	}
+	if crashed := d.commit(w, sealed); crashed {
+		return true, nil
+	}
+	return true, failure
+}
+
+func (w *worker) broken(err error) (worked bool, _ error) {
+	w.task = nil
+	if errors.Is(err, task.ErrRedo) {
+		w.careful = true
+		return true, nil
+	}
+	return false, err
+}
+
+func (d *Driver) commit(w *worker, s *task.Sealed) (crashed bool) {
+	var crash CrashPoint
+	if len(d.crashes) > 0 && !s.Muted {
+		crash, d.crashes = d.crashes[0], d.crashes[1:]
+	}
+	if crash != BeforeCommit && !s.Muted {
+		for _, write := range s.Writes {
+			if run, ok := write.(*wire.Run); ok {
+				d.append(run)
+			}
+		}
+		if w.committed, d.dead = s.To, append(d.dead, s.Dead...); s.Parts != nil {
+			d.epochs = append(d.epochs, s.Epoch)
+		}
+	}
+	if crash == 0 {
+		w.keep(s)
+		return false
+	}
+	for _, other := range d.workers {
+		if other == w || crash != CommitUnknown {
+			other.task, other.careful = nil, false
+		}
+		if crash == LoseState {
+			other.forget()
+		}
+	}
+	return true
+}

@@ -1,0 +1,95 @@
+package stream
+
+import (
+	"time"
+
+	"github.com/penstock-go/penstock/internal/operator"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/serde"
+)
+
+// Topic is a Kafka topic with the codecs of its keys and values. It holds no
+// connection, so it can be a package variable.
+type Topic[K, V any] struct{ topic operator.Topic[K, V] }
+
+// NewTopic declares a topic that already exists, to read or to write.
+func NewTopic[K, V any](name string, keys serde.Codec[K], values serde.Codec[V]) Topic[K, V] {
+	codecs := operator.Codecs[K, V]{Keys: serde.Bind(keys, name, true), Values: serde.Bind(values, name, false)}
+	return Topic[K, V]{operator.Topic[K, V]{Name: name, Codecs: codecs, Partitioner: wire.Partition}}
+}
+
+// Name returns the topic's name.
+func (t Topic[K, V]) Name() string { return t.topic.Name }
+
+// Codecs returns the codecs of the topic's keys and values.
+func (t Topic[K, V]) Codecs() (serde.Codec[K], serde.Codec[V]) { return t.topic.Keys, t.topic.Values }
+
+// Partition returns the one of n partitions that an encoded key belongs on.
+func (t Topic[K, V]) Partition(key []byte, n int32) int32 { return t.topic.Partitioner(key, n) }
+
+// WithTime takes a record's event time from its contents, and not from its
+// Kafka timestamp. A tombstone keeps its timestamp.
+func (t Topic[K, V]) WithTime(f func(K, V) time.Time) Topic[K, V] {
+	t.topic.Time = f
+	return t
+}
+
+// WithPartitioner replaces Java's default partitioner (murmur2) as the way that
+// an encoded key is placed among n partitions. For an input it declares what
+// the producers do.
+func (t Topic[K, V]) WithPartitioner(f func(key []byte, n int32) int32) Topic[K, V] {
+	t.topic.Partitioner = f
+	return t
+}
+
+func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
+	if t.topic.Keys == nil || t.topic.Values == nil || t.topic.Partitioner == nil {
+		g.Faultf("topic %q lacks a codec or a partitioner; make it with NewTopic", t.Name())
+	}
+	return &plan.Topic{Name: t.Name()}
+}
+
+// From returns the committed records of a topic. An app that has no offset for
+// a partition starts at its beginning.
+func From[K, V any](t *Topology, topic Topic[K, V]) Stream[K, V] {
+	return Stream[K, V]{out: read(t.graph(), topic.declare(t.graph()), topic.topic), codecs: topic.topic.Codecs}
+}
+
+// To writes the stream to a topic. A record without a key goes to the partition
+// with its input's number, and so stays in order.
+func (s Stream[K, V]) To(topic Topic[K, V]) {
+	write(s.out, topic.declare(s.out.graph), topic.topic)
+}
+
+func read[K, V any](g *plan.Graph, declared *plan.Topic, topic operator.Topic[K, V]) *outlet[K, V] {
+	out := newOutlet[K, V](g, &plan.Node{Label: "read", Reads: declared, Timed: topic.Time != nil})
+	out.node.Attach = func(t *task.Task) {
+		source := in(t, declared, topic)
+		source.CheckPlacement = out.node.Meets && declared.Kind == plan.External
+		operator.Source(t, source, out.build(t))
+	}
+	return out
+}
+
+func write[K, V any](from *outlet[K, V], declared *plan.Topic, topic operator.Topic[K, V]) {
+	from.feed(from.graph.Add(&plan.Node{Label: "write", Writes: declared}), func(t *task.Task) task.Next[K, V] {
+		return operator.To(t, in(t, declared, topic))
+	})
+}
+
+// in returns topic under the name that it has in t's app.
+func in[K, V any](t *task.Task, declared *plan.Topic, topic operator.Topic[K, V]) operator.Topic[K, V] {
+	topic.Name, topic.TimeInHeader = declared.In(t.ID().App), declared.Expires()
+	return topic
+}
+
+// internalTopic declares a topic of the app's own.
+func internalTopic[K, V any](name string, kind plan.Kind, codecs operator.Codecs[K, V]) (*plan.Topic, operator.Topic[K, V]) {
+	declared := &plan.Topic{Name: name, Kind: kind}
+	if codecs.Keys != nil && codecs.Values != nil {
+		declared.Format = serde.ID(codecs.Keys) + " " + serde.ID(codecs.Values)
+	}
+	return declared, operator.Topic[K, V]{Codecs: codecs, Partitioner: wire.Partition}
+}

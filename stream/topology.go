@@ -1,0 +1,90 @@
+package stream
+
+import (
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"runtime"
+
+	"github.com/penstock-go/penstock/internal/operator"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+)
+
+// Topology is the graph of an app's steps. Mistakes made while declaring it are
+// collected, and reported together by [NewApp] or [Topology.Describe]. After
+// either it can't be changed.
+type Topology plan.Graph
+
+// NewTopology returns an empty topology. Add to it with [From].
+func NewTopology() *Topology { return &Topology{} }
+
+func (t *Topology) graph() *plan.Graph { return (*plan.Graph)(t) }
+
+// Describe returns the stages that the topology is cut into, with their steps,
+// internal topics and codecs, and where each commits.
+func (t *Topology) Describe() (string, error) {
+	stages, err := t.graph().Stages()
+	if err != nil {
+		return "", err
+	}
+	return plan.Plan{App: "<app>", Stages: stages}.Describe(), nil
+}
+
+// outlet is the output of one node, with the types that the graph leaves out.
+type outlet[K, V any] struct {
+	graph *plan.Graph
+	node  *plan.Node
+	// consumers build the steps that follow, once for each task.
+	consumers []func(*task.Task) task.Next[K, V]
+}
+
+// newOutlet adds a node to the graph.
+func newOutlet[K, V any](g *plan.Graph, n *plan.Node) *outlet[K, V] {
+	return &outlet[K, V]{graph: g, node: g.Add(n)}
+}
+
+// build returns the way into all that follows the outlet in t.
+func (o *outlet[K, V]) build(t *task.Task) task.Next[K, V] {
+	return task.Shared(t, o, func() task.Next[K, V] {
+		nexts := make([]task.Next[K, V], len(o.consumers))
+		for i, consumer := range o.consumers {
+			nexts[i] = consumer(t)
+		}
+		return operator.FanOut(nexts)
+	})
+}
+
+// feed makes the outlet a parent of n, whose operator is built by consumer.
+func (o *outlet[K, V]) feed(n *plan.Node, consumer func(*task.Task) task.Next[K, V]) {
+	n.Parents = append(n.Parents, o.node)
+	o.consumers = append(o.consumers, consumer)
+}
+
+// then adds a step after from. Its operator is built by build.
+func then[K, V, K2, V2 any](from *outlet[K, V], n *plan.Node, build func(*task.Task, task.StepID, task.Next[K2, V2]) task.Next[K, V]) *outlet[K2, V2] {
+	to := newOutlet[K2, V2](from.graph, n)
+	from.feed(n, func(t *task.Task) task.Next[K, V] { return build(t, t.NewStep(n.Label), to.build(t)) })
+	return to
+}
+
+// calling returns the node of a step that calls f. It is labelled with the
+// place where the user declared it, so that errors lead to the code.
+func calling[F any](g *plan.Graph, step string, f F) *plan.Node {
+	_, file, line, _ := runtime.Caller(2)
+	n := &plan.Node{Label: fmt.Sprintf("%s at %s:%d", step, filepath.Base(file), line)}
+	needFunc(g, n.Label, f)
+	return n
+}
+
+// named returns the node of a step that the user has named.
+func named(g *plan.Graph, step, name string) *plan.Node {
+	g.Claim(name)
+	return &plan.Node{Label: step + " " + name}
+}
+
+func needFunc[F any](g *plan.Graph, step string, f F) {
+	if reflect.ValueOf(f).IsNil() {
+		g.Faultf("%s: the function is nil", step)
+	}
+}
