@@ -15,8 +15,8 @@ import (
 	"github.com/penstock-go/penstock/stream"
 )
 
-// partitions is the width of the embedded broker's topics.
-const partitions = 4
+// Partitions is the width of the embedded broker's topics.
+const Partitions = 4
 
 // Broker is franz-go's in-memory stand-in for Kafka. It is for demos and tests,
 // and not for data that matters.
@@ -27,7 +27,7 @@ type Broker struct {
 
 // StartBroker starts a broker on a loopback port, with the named topics.
 func StartBroker(topics ...string) (*Broker, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topics...), kfake.GroupMinSessionTimeout(time.Millisecond))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(Partitions, topics...), kfake.GroupMinSessionTimeout(time.Millisecond))
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
@@ -45,12 +45,23 @@ func (b *Broker) Close() {
 	b.Cluster.Close()
 }
 
+// RunEmbedded is [Broker.RunToEnd] on a broker that has only topic -in, and
+// lasts only for this call.
+func (f *Flags) RunEmbedded(ctx context.Context, t *stream.Topology, feed Feed, then ...func(*stream.App) error) error {
+	broker, err := StartBroker(f.In)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	return broker.RunToEnd(ctx, t, f.Config, feed, then...)
+}
+
 // Feed sends an example's input.
 type Feed func(ctx context.Context, send func(*kgo.Record)) error
 
 // RunToEnd runs a topology on the broker until all that feed sends has had its
-// effects committed.
-func (b *Broker) RunToEnd(ctx context.Context, t *stream.Topology, c stream.Config, feed Feed) (err error) {
+// effects committed. It calls each of then before it stops the app.
+func (b *Broker) RunToEnd(ctx context.Context, t *stream.Topology, c stream.Config, feed Feed, then ...func(*stream.App) error) (err error) {
 	if c.Brokers = b.ListenAddrs(); c.StateDir == "" {
 		if c.StateDir, err = os.MkdirTemp("", "penstock-"); err != nil {
 			return err
@@ -69,6 +80,11 @@ func (b *Broker) RunToEnd(ctx context.Context, t *stream.Topology, c stream.Conf
 		err := b.Send(running, feed)
 		if err == nil {
 			err = b.awaitEnd(running, app)
+		}
+		for _, f := range then {
+			if err == nil {
+				err = f(app)
+			}
 		}
 		fed <- err
 	}()

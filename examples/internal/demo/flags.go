@@ -1,15 +1,18 @@
 // Package demo is the plumbing that the examples share: their flags, and an
-// embedded broker to run on when no real one is given.
+// embedded broker and throwaway databases to run on when no real ones are given.
 package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,10 +24,13 @@ func Main(run func(context.Context) error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so a second signal ends the program at once
 	if err := run(ctx); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", filepath.Base(os.Args[0]), credentials.ReplaceAllString(err.Error(), "://...@"))
 		os.Exit(1)
 	}
 }
+
+// credentials finds them in a URL that was given in the wrong place, such as a file's.
+var credentials = regexp.MustCompile(`://\S*@`)
 
 // Run runs a topology until ctx ends.
 func Run(ctx context.Context, t *stream.Topology, c stream.Config) error {
@@ -41,6 +47,30 @@ type Flags struct {
 	In, Out string
 	// Args are the arguments that are not flags.
 	Args []string
+	// Postgres is the URL of -postgres, which holds a password.
+	Postgres string
+
+	closers []func() error
+}
+
+// Embedded reports whether the example runs on an embedded broker.
+func (f *Flags) Embedded() bool { return len(f.Config.Brokers) == 0 }
+
+// nameThisRun gives the app a new name on an embedded broker, unless -app names
+// it. A database outlives that broker, and its offsets would fit no other.
+func (f *Flags) nameThisRun() {
+	if f.Embedded() && f.Config.Name == flag.Lookup("app").DefValue {
+		f.Config.Name += "-" + strings.ToLower(rand.Text()[:8])
+	}
+}
+
+// Close releases the databases that f opened, and reports any failure.
+func (f *Flags) Close() {
+	for _, release := range slices.Backward(f.closers) {
+		if err := release(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+	}
 }
 
 // NewFlags declares the flags, with these defaults. An example that has no such
