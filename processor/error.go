@@ -3,6 +3,7 @@ package processor
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Error is the failure of one record. It either stops the app or is stored as
@@ -15,6 +16,8 @@ type Error struct {
 	// Key or Value was null.
 	Key, Value []byte
 	Headers    []Header
+	// Time is the record's event time, or zero if it had none.
+	Time time.Time
 	Err        error
 }
 

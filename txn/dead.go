@@ -20,7 +20,7 @@ import (
 // values are text.
 var deadHeaders = [...]string{
 	"penstock.dead.version", "penstock.dead.topic", "penstock.dead.partition", "penstock.dead.offset",
-	"penstock.dead.step", "penstock.dead.cause",
+	"penstock.dead.step", "penstock.dead.cause", "penstock.dead.time",
 }
 
 const (
@@ -47,8 +47,12 @@ func (c *Committer) deadLetters(ctx context.Context, e checkpoint.Epoch) (*wire.
 	for _, d := range e.Dead {
 		cause := fmt.Sprint(d.Err)
 		cause = strings.ToValidUTF8(cause[:min(len(cause), maxCause)], "\uFFFD")
+		stamp := ""
+		if !d.Time.IsZero() {
+			stamp = strconv.FormatInt(d.Time.UnixMilli(), 10)
+		}
 		own := slices.Clip(d.Headers)
-		for i, value := range [len(deadHeaders)]string{deadVersion, d.Topic, strconv.Itoa(int(d.Partition)), strconv.FormatInt(d.Offset, 10), d.Step, cause} {
+		for i, value := range [len(deadHeaders)]string{deadVersion, d.Topic, strconv.Itoa(int(d.Partition)), strconv.FormatInt(d.Offset, 10), d.Step, cause, stamp} {
 			own = append(own, processor.Header{Key: deadHeaders[i], Value: []byte(value)})
 		}
 		headers := wire.EncodeHeaders(own)
@@ -97,6 +101,9 @@ func ParseDeadLetter(r *kgo.Record) (processor.Error, error) {
 	letter := processor.Error{
 		Position: processor.Position{Topic: values[1], Partition: int32(partition), Offset: offset},
 		Step:     values[4], Err: errors.New(values[5]), Key: r.Key, Value: r.Value,
+	}
+	if millis, err := strconv.ParseInt(values[6], 10, 64); err == nil {
+		letter.Time = time.UnixMilli(millis).UTC()
 	}
 	for _, h := range r.Headers[:own] {
 		letter.Headers = append(letter.Headers, processor.Header(h))

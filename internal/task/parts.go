@@ -100,7 +100,7 @@ func (r *rows[K, V]) letter(part int) (processor.Error, bool) {
 		return processor.Error{}, false
 	}
 	row := r.records[i]
-	letter := processor.Error{Position: row.Source, Step: r.name, Headers: row.Headers}
+	letter := processor.Error{Position: row.Source, Step: r.name, Headers: row.Headers, Time: row.Time}
 	if r.encode != nil {
 		letter.Key, letter.Value = r.encode(row)
 	}

@@ -158,8 +158,12 @@ func (t *Task) setAside(letter processor.Error) {
 
 func (t *Task) failure(cause error) processor.Error {
 	r := t.origin.record
+	var stamp time.Time
+	if r.Time >= 0 {
+		stamp = Time(r.Time)
+	}
 	return processor.Error{
-		Position: t.Source(), Step: t.steps[t.Step], Err: cause,
+		Position: t.Source(), Step: t.steps[t.Step], Err: cause, Time: stamp,
 		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Headers: wire.DecodeHeaders[processor.Header](r.Headers),
 	}
 }

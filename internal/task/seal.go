@@ -88,7 +88,7 @@ func (t *Task) Seal() (*Sealed, error) {
 func (t *Task) flush() (err error) {
 	defer catch(&err)
 	// What the flush emits has no one input record behind it.
-	t.origin.record = &wire.Record{Offset: t.inputs[t.origin.input].Next - 1}
+	t.origin.record = &wire.Record{Offset: t.inputs[t.origin.input].Next - 1, Time: t.eventTime}
 	for i := len(t.onSeal) - 1; i >= 0; i-- {
 		if err := t.onSeal[i](); err != nil {
 			return err
