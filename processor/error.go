@@ -18,7 +18,7 @@ type Error struct {
 	Headers    []Header
 	// Time is the record's event time, or zero if it had none.
 	Time time.Time
-	Err        error
+	Err  error
 }
 
 // Error names the position, the step and the cause.

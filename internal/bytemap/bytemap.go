@@ -5,7 +5,9 @@ package bytemap
 
 import (
 	"bytes"
-	"hash/maphash"
+	"iter"
+	"runtime"
+	"slices"
 	"unsafe"
 
 	"github.com/tidwall/btree"
@@ -17,7 +19,7 @@ type Index int32
 
 // Entry is the value of one key.
 type Entry[V any] struct {
-	keyEnd uint32 // in the page's keys; the key starts where the one before ends
+	key inlineKey
 	// Tag is for the caller's flags. It fills space that alignment would waste.
 	Tag   uint32
 	Value V
@@ -28,17 +30,17 @@ const pageSize = 128
 // Entries live in pages so that growing copies none of them.
 type page[V any] struct {
 	entries *[pageSize]Entry[V]
-	keys    []byte
+	long    []byte // the keys that don't fit their entries
 }
 
 // Map is empty and ready to use as a zero value.
 type Map[V any] struct {
 	// slots is an open-addressed table whose size is a power of two. The low
 	// bits of a slot hold an index plus one, and the rest are bits of the hash.
-	slots    []uint32
-	pages    []page[V]
-	len      Index
-	keyBytes int
+	slots     []uint32
+	pages     []page[V]
+	len       Index
+	longBytes int
 
 	// order is built on the first Seek, and holds the indexes below ordered.
 	order   *btree.BTreeG[Index]
@@ -46,15 +48,13 @@ type Map[V any] struct {
 	probe   []byte // what index -1 stands for in order
 }
 
-var seed = maphash.MakeSeed()
-
 // Len returns the number of entries.
 func (m *Map[V]) Len() int { return int(m.len) }
 
 // Bytes returns the memory held, apart from what values point to.
 func (m *Map[V]) Bytes() int {
 	perPage := int(unsafe.Sizeof([pageSize]Entry[V]{}) + unsafe.Sizeof(page[V]{}))
-	return 4*len(m.slots) + perPage*len(m.pages) + m.keyBytes + 8*int(m.ordered)
+	return 4*len(m.slots) + perPage*len(m.pages) + m.longBytes + 8*int(m.ordered)
 }
 
 // At returns the entry at i.
@@ -67,12 +67,25 @@ func (m *Map[V]) Key(i Index) []byte {
 	return m.pages[uint32(i)/pageSize].key(uint32(i) % pageSize)
 }
 
-func (p *page[V]) key(n uint32) []byte {
-	start, end := uint32(0), p.entries[n].keyEnd
-	if n > 0 {
-		start = p.entries[n-1].keyEnd
+func (p *page[V]) key(n uint32) []byte { return p.entries[n].key.bytes(p.long) }
+
+// Visit returns indexes, for a loop that works on their entries. It loads the
+// entries a group ahead, so that their cache misses overlap.
+func (m *Map[V]) Visit(indexes []Index) iter.Seq[Index] {
+	return func(yield func(Index) bool) {
+		for group := range slices.Chunk(indexes, 64) {
+			var sum uint32
+			for _, i := range group {
+				sum += m.At(i).Tag + uint32(m.At(i).key[0])
+			}
+			runtime.KeepAlive(sum)
+			for _, i := range group {
+				if !yield(i) {
+					return
+				}
+			}
+		}
 	}
-	return p.keys[start:end:end]
 }
 
 // Find returns the index of key, if it is there.
@@ -80,30 +93,32 @@ func (m *Map[V]) Find(key []byte) (Index, bool) {
 	if m.len == 0 {
 		return 0, false
 	}
-	return m.find(key, maphash.Bytes(seed, key))
+	return m.find(key, probeOf(key))
 }
 
-func (m *Map[V]) find(key []byte, hash uint64) (Index, bool) {
+func (m *Map[V]) find(key []byte, p probe) (Index, bool) {
 	mask := uint32(len(m.slots) - 1)
-	tag := uint32(hash>>32) &^ mask
-	for at := uint32(hash) & mask; ; at = (at + 1) & mask {
+	tag := uint32(p.hash>>32) &^ mask
+	for at := uint32(p.hash) & mask; ; at = (at + 1) & mask {
 		slot := m.slots[at]
 		if slot == 0 {
 			return 0, false
 		}
-		if slot&^mask == tag {
-			if i := Index(slot&mask) - 1; string(m.Key(i)) == string(key) {
-				return i, true
-			}
+		if slot&^mask != tag {
+			continue
+		}
+		i := Index(slot&mask) - 1
+		if len(key) <= maxInline && m.At(i).key.is(p) || len(key) > maxInline && string(m.Key(i)) == string(key) {
+			return i, true
 		}
 	}
 }
 
 // Insert returns the index of key, and adds a zero entry first if there is none.
 func (m *Map[V]) Insert(key []byte) (i Index, added bool) {
-	hash := maphash.Bytes(seed, key)
+	p := probeOf(key)
 	if m.len > 0 {
-		if i, ok := m.find(key, hash); ok {
+		if i, ok := m.find(key, p); ok {
 			return i, false
 		}
 	}
@@ -111,31 +126,29 @@ func (m *Map[V]) Insert(key []byte) (i Index, added bool) {
 		m.rehash()
 	}
 	i = m.push(key)
-	m.place(i, hash)
+	m.place(i, p.hash)
 	return i, true
 }
 
 func (m *Map[V]) push(key []byte) Index {
 	if m.len%pageSize == 0 {
-		guess := min(len(key), 64) * pageSize
 		if m.len > 0 {
-			guess = min(m.keyBytes/len(m.pages), 64*pageSize)
 			m.trimLastPage()
 		}
-		m.pages = append(m.pages, page[V]{new([pageSize]Entry[V]), make([]byte, 0, guess)})
+		m.pages = append(m.pages, page[V]{entries: new([pageSize]Entry[V])})
 	}
 	p := &m.pages[len(m.pages)-1]
-	p.keys = append(p.keys, key...)
-	p.entries[m.len%pageSize].keyEnd = uint32(len(p.keys))
-	m.keyBytes += len(key)
+	before := len(p.long)
+	p.long = p.entries[m.len%pageSize].key.set(key, p.long)
+	m.longBytes += len(p.long) - before
 	m.len++
 	return m.len - 1
 }
 
 // trimLastPage gives back the room that append left in a page now full.
 func (m *Map[V]) trimLastPage() {
-	if p := &m.pages[len(m.pages)-1]; cap(p.keys) > len(p.keys)+len(p.keys)/8 {
-		p.keys = bytes.Clone(p.keys)
+	if p := &m.pages[len(m.pages)-1]; cap(p.long) > len(p.long)+len(p.long)/8 {
+		p.long = bytes.Clone(p.long)
 	}
 }
 
@@ -160,7 +173,7 @@ func (m *Map[V]) rehash() {
 		m.slots = make([]uint32, size)
 	}
 	for i := range m.len {
-		m.place(i, maphash.Bytes(seed, m.Key(i)))
+		m.place(i, probeOf(m.Key(i)).hash)
 	}
 }
 
@@ -190,32 +203,4 @@ func (m *Map[V]) Reset() {
 	}
 	clear(slots)
 	*m = Map[V]{slots: slots}
-}
-
-// Seek returns the entry with the least key that is not below from. Entries
-// added since the last call are sorted in first, so maps that never seek pay
-// nothing for it.
-func (m *Map[V]) Seek(from []byte) (i Index, ok bool) {
-	if m.order == nil {
-		m.order = btree.NewBTreeGOptions(m.less, btree.Options{NoLocks: true})
-	}
-	for ; m.ordered < m.len; m.ordered++ {
-		m.order.Load(m.ordered)
-	}
-	m.probe = from
-	m.order.Ascend(-1, func(first Index) bool {
-		i, ok = first, true
-		return false
-	})
-	return i, ok
-}
-
-func (m *Map[V]) less(a, b Index) bool {
-	key := func(i Index) []byte {
-		if i < 0 {
-			return m.probe
-		}
-		return m.Key(i)
-	}
-	return bytes.Compare(key(a), key(b)) < 0
 }

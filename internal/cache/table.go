@@ -222,7 +222,7 @@ func (t *Table[V]) loggable(i bytemap.Index) (key, value []byte, err error) {
 // Flush logs each entry that changed in the open epoch, and passes it to visit
 // unless that is nil. A nil value is a delete. Visit must not change the table.
 func (t *Table[V]) Flush(visit func(key, value []byte, item *Item[V]) error) error {
-	for _, i := range t.changed {
+	for i := range t.entries.Visit(t.changed) {
 		key, value, err := t.loggable(i)
 		if err != nil {
 			return err

@@ -46,6 +46,9 @@ func (e *Encoder[T]) Encode(v T, null bool) ([]byte, error) {
 	if null {
 		return nil, nil
 	}
+	if e.scratch == nil {
+		e.scratch = make([]byte, 0, 64)
+	}
 	b, err := e.Codec.Append(e.scratch[:0], v)
 	if err != nil {
 		return nil, fmt.Errorf("encode: %w", err)

@@ -1,8 +1,6 @@
 package statedb
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"maps"
@@ -13,7 +11,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/penstock-go/penstock/internal/bytemap"
 	"github.com/penstock-go/penstock/internal/hook"
 )
 
@@ -119,8 +116,8 @@ func (f frozen) write(w *sstable.Writer) error {
 		return err
 	}
 	var key, value []byte
-	for _, at := range sorted(&f.changes.entries) {
-		r := f.changes.record(at.index)
+	for i := range f.changes.entries.Visit(f.changes.entries.Sorted()) {
+		r := f.changes.record(i)
 		key = f.store.key(key[:0], dataKind, r.Key)
 		var err error
 		if r.Value == nil {
@@ -134,36 +131,4 @@ func (f frozen) write(w *sstable.Writer) error {
 		}
 	}
 	return nil
-}
-
-// sortKey is an entry with the first bytes in which its key can differ from
-// others, so that most comparisons touch no key.
-type sortKey struct {
-	head  uint64
-	index bytemap.Index
-}
-
-func sorted[V any](m *bytemap.Map[V]) []sortKey {
-	if m.Len() == 0 {
-		return nil
-	}
-	common := m.Key(0)
-	for i := range bytemap.Index(m.Len()) {
-		for !bytes.HasPrefix(m.Key(i), common) {
-			common = common[:min(len(common)-1, len(m.Key(i)))]
-		}
-	}
-	keys := make([]sortKey, m.Len())
-	for i := range bytemap.Index(m.Len()) {
-		var head [8]byte
-		copy(head[:], m.Key(i)[len(common):])
-		keys[i] = sortKey{binary.BigEndian.Uint64(head[:]), i}
-	}
-	slices.SortFunc(keys, func(a, b sortKey) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return bytes.Compare(m.Key(a.index), m.Key(b.index))
-	})
-	return keys
 }

@@ -58,12 +58,13 @@ func Each(batches []Batch, visit func(*Record)) error {
 	return nil
 }
 
-// compressed returns a copy of b, compressed if that makes it smaller.
+// compressed returns a copy of b, compressed if that makes it smaller by a
+// third. Less is not worth what it costs the broker and every reader.
 func (b Batch) compressed() Batch {
 	scratch := Buffers.Get().(*[]byte)
 	defer Buffers.Put(scratch)
 	*scratch = s2.EncodeSnappy((*scratch)[:cap(*scratch)], b.Data)
-	if len(*scratch) < len(b.Data) {
+	if len(*scratch) <= len(b.Data)/3*2 {
 		b.Codec, b.Data = Snappy, *scratch
 	}
 	b.Data = bytes.Clone(b.Data)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -37,6 +38,7 @@ type Builder struct {
 	open     Batch
 	pooled   *[]byte // where open.Data came from, if it did
 	lastSize int     // of the batch before, as a guess at this one
+	plain    int     // batches to leave uncompressed, since the last try did not pay
 }
 
 // Append adds a record that has passed [CheckSize]. It returns the change in
@@ -89,7 +91,13 @@ func (b *Builder) cut() int {
 	if b.open.Count == 0 {
 		return 0
 	}
-	full := b.open.compressed()
+	full := b.open
+	if b.plain > 0 {
+		b.plain--
+		full.Data = bytes.Clone(full.Data)
+	} else if full = full.compressed(); full.Codec == Uncompressed && len(full.Data) >= smallBatch {
+		b.plain = 15
+	}
 	b.done = append(b.done, full)
 	b.lastSize = len(b.open.Data)
 	b.open = Batch{Data: b.open.Data[:0]}
