@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,12 +26,15 @@ import (
 // again on the way. A partition has one batch in flight, so none can overtake.
 
 // maxRequest is about the most that one produce request carries.
-const maxRequest = 4 << 20
+const maxRequest = 2 << 20
+
+var requests = sync.Pool{New: func() any { return new([]byte) }}
 
 // outbox is what a transaction has yet to write to one partition.
 type outbox struct {
 	partition
-	runs     []*wire.Run
+	runs     []*wire.Run // those not yet stored to their end
+	ahead    int         // records of the first of them that are
 	batches  []wire.Batch
 	sequence int32
 	target   topics.Topic
@@ -104,7 +108,7 @@ func (p *producer) toLeaders(ctx context.Context, out []*outbox) (err error) {
 // send writes the first batch of as many outboxes as fit one request. Those of
 // a topic are next to each other.
 func (p *producer) send(ctx context.Context, broker int32, out []*outbox) error {
-	scratch := wire.Buffers.Get().(*[]byte)
+	scratch := requests.Get().(*[]byte)
 	buf := (*scratch)[:0]
 	req := kmsg.NewPtrProduceRequest()
 	req.TransactionID, req.Acks = &p.name, -1
@@ -112,7 +116,7 @@ func (p *producer) send(ctx context.Context, broker int32, out []*outbox) error 
 		req.TimeoutMillis = int32(max(time.Until(deadline).Milliseconds(), 1))
 	}
 	for i, o := range out {
-		if len(buf) >= maxRequest {
+		if i > 0 && len(buf)+len(o.batches[0].Data) > maxRequest {
 			out = out[:i]
 			break
 		}
@@ -129,7 +133,7 @@ func (p *producer) send(ctx context.Context, broker int32, out []*outbox) error 
 		return topics.Classify(fmt.Errorf("write to broker %d: %w", broker, err))
 	}
 	*scratch = buf
-	wire.Buffers.Put(scratch)
+	requests.Put(scratch)
 	return acknowledge(resp, out)
 }
 
@@ -186,8 +190,11 @@ func (o *outbox) stored(baseOffset int64) {
 	count := o.batches[0].Count
 	o.batches = o.batches[1:]
 	o.sequence = (o.sequence + count) & math.MaxInt32 // sequence numbers wrap to zero
-	for _, run := range o.runs {
-		run.NextOffset = baseOffset + int64(count)
+	// A batch may hold the ends of several runs. Each epoch reaches the local
+	// database by itself, so each must know its own.
+	for o.ahead += int(count); len(o.runs) > 0 && o.runs[0].Len() <= o.ahead; o.runs = o.runs[1:] {
+		o.ahead -= o.runs[0].Len()
+		o.runs[0].NextOffset = baseOffset + int64(count) - int64(o.ahead)
 	}
 }
 

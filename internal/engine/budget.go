@@ -7,7 +7,8 @@ import (
 )
 
 // budget divides the app's memory. Tasks share their parts of it, so the total
-// does not depend on how many there are.
+// does not depend on how many there are. What is left over is for requests and
+// decompression.
 type budget struct {
 	queues   int // records fetched and not yet processed
 	epochs   int // results not yet committed
@@ -25,7 +26,7 @@ func newBudget(memory int, stateful bool) *budget {
 	if !stateful {
 		return &budget{queues: percent(15), epochs: percent(40), caches: percent(20)}
 	}
-	return &budget{queues: percent(6), epochs: percent(18), database: percent(15), caches: percent(58)}
+	return &budget{queues: percent(4), epochs: percent(10), database: percent(10), caches: percent(61)}
 }
 
 // share is one running task's place in the budget.

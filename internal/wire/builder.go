@@ -143,8 +143,7 @@ type Run struct {
 	// Limit is the topic's max.message.bytes.
 	Limit   int
 	Batches []Batch
-	// NextOffset is set by the commit: the end of what its transaction wrote
-	// to the partition.
+	// NextOffset is set by the commit to the offset after the run's last record.
 	NextOffset int64
 }
 
