@@ -1,0 +1,146 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/stream"
+)
+
+// committed returns the group's offset in partition 0 of the input.
+func (r *rig) committed() int64 {
+	offsets, err := r.admin.FetchOffsets(kadm.RequireStable(r.Context()), r.app)
+	r.check(err, offsets.Error())
+	return offsets[r.in][0].At
+}
+
+// reset does what kafka-consumer-groups does.
+func (r *rig) reset(offset int64) {
+	r.committed() // waits for the last transaction's markers
+	req := kadm.Offsets{}
+	req.AddOffset(r.in, 0, offset, -1)
+	r.check(r.admin.CommitAllOffsets(r.Context(), r.app, req))
+}
+
+func (r *rig) deleteGroup() {
+	r.committed()
+	_, err := r.admin.DeleteGroup(r.Context(), r.app)
+	r.check(err)
+}
+
+func (r *rig) feedKey(key string, n int) {
+	var records []*kgo.Record
+	for range n {
+		records = append(records, r.next(key))
+	}
+	testenv.Produce(r, r.brokers, records...)
+}
+
+func TestDeletedGroupOffsetsComeBack(t *testing.T) {
+	r := newRig(t, 2)
+	r.round(r.through(shuffle, tally), 40)
+	r.deleteGroup()
+	r.dir = t.TempDir()
+	r.round(r.through(shuffle, tally), 40)
+}
+
+func TestOperatorResetIsFollowedAndKeepsState(t *testing.T) {
+	r := newRig(t, 1)
+	r.feedKey("k", 3)
+	r.round(r.through(tally), 0)
+	r.reset(1)
+	r.start(r.through(tally))
+	r.wantValues("1", "2", "3", "2 counted as 4", "3 counted as 5")
+}
+
+func TestResetToTheEndOutlivesTheGroup(t *testing.T) {
+	r := newRig(t, 1)
+	r.feedKey("k", 1)
+	r.round(r.through(), 0)
+	r.feedKey("k", 2)
+	r.reset(3)
+	i := r.start(r.through())
+	i.settled(1)
+	i.stop()
+	r.deleteGroup()
+	r.feedKey("k", 1)
+	r.start(r.through())
+	r.wantValues("1", "4")
+}
+
+func TestInputDeletedBeforeItIsRead(t *testing.T) {
+	r := newRig(t, 1)
+	r.feedKey("k", 2)
+	r.round(r.through(), 0)
+	r.feedKey("k", 4)
+	below := kadm.Offsets{}
+	below.AddOffset(r.in, 0, 5, -1)
+	deleted, err := r.admin.DeleteRecords(t.Context(), below)
+	r.check(err, deleted.Error())
+	r.start(r.through()).fails("offsets 2 to 4", r.in, "reset")
+
+	r.reset(5) // as the error advises
+	r.start(r.through())
+	r.wantValues("1", "2", "6")
+}
+
+func TestResetAcceptsAnInputMadeAnew(t *testing.T) {
+	r := newRig(t, 1)
+	r.round(r.through(tally), 40)
+	r.recreateInput()
+	r.start(r.through(tally)).fails("earlier topic", "reset")
+	r.reset(0)
+	r.round(r.through(tally), 20)
+}
+
+// The new changelog is the longer, so the old directory's offset is in range.
+func TestOldDirectoryOnANewCluster(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, embedded(t, kfake.ClusterID("old")).ListenAddrs(), 1)
+	r.feedKey("old", 5)
+	r.round(r.through(tally), 0)
+	r.moveTo(testenv.Kafka(t), 1)
+	r.round(r.through(tally), 40, func(c *stream.Config) { c.StateDir = t.TempDir() })
+	r.feedKey("old", 1)
+	if log := r.round(r.through(tally), 40).log.String(); !strings.Contains(log, "another topic or cluster") {
+		t.Errorf("the log does not say that the store was rebuilt:\n%s", log)
+	}
+}
+
+// poison is a changelog record that would make a count wrong.
+func (r *rig) poison() *kgo.Record {
+	return &kgo.Record{Topic: r.changelog(), Key: []byte("key-0"), Value: []byte("\x00\x00\x00\x00\x00\x00\x10\x00")}
+}
+
+func TestRestoreEndsInAbortedData(t *testing.T) {
+	r := newRig(t, 1)
+	r.round(r.through(tally), 40)
+	for _, dir := range []string{r.dir, t.TempDir()} {
+		r.begin(r.poison())(kgo.TryAbort)
+		r.dir = dir
+		r.round(r.through(tally), 40)
+	}
+}
+
+func TestRestoreWaitsBehindAnOpenTransaction(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(40)
+	first := r.start(r.through(tally))
+	r.exact()
+	end := r.begin(r.poison())
+	r.feed(40) // this state lies above the last stable offset
+	r.exact()
+	first.stop()
+
+	r.dir = t.TempDir()
+	r.feed(40)
+	second := r.start(r.through(tally))
+	second.until(1, "to restore", func(s stream.TaskStatus) bool { return s.State == stream.Restoring && s.Lag == 40 })
+	end(kgo.TryAbort)
+	r.exact()
+}

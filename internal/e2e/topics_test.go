@@ -1,0 +1,179 @@
+package e2e
+
+import (
+	"errors"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/penstock-go/penstock/internal/testenv"
+)
+
+func TestStartFailsWithAdvice(t *testing.T) {
+	t.Parallel()
+	oldBroker := func(versions *kversion.Versions) func(*rig) []string {
+		return func(r *rig) []string {
+			r.brokers = embedded(r.T, kfake.MaxVersions(versions), kfake.SeedTopics(1, r.in, r.out)).ListenAddrs()
+			return []string{"upgrade them to Kafka 2.5"}
+		}
+	}
+	for name, spoil := range map[string]func(*rig) (phrases []string){
+		"missing input":  func(r *rig) []string { r.in += "-typo"; return []string{r.in, "create it"} },
+		"missing output": func(r *rig) []string { r.out += "-typo"; return []string{r.out, "create it"} },
+		"unreachable broker": func(r *rig) []string {
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			r.check(err)
+			r.check(listener.Close())
+			r.brokers = []string{listener.Addr().String()}
+			return []string{r.brokers[0], "refused", "check the addresses"}
+		},
+		"Kafka 2.4":  oldBroker(kversion.V2_4_0()),
+		"Kafka 0.10": oldBroker(kversion.V0_10_2()),
+		"changelog that expires": func(r *rig) []string {
+			testenv.CreateTopic(r, r.brokers, r.changelog(), 2)
+			return []string{r.changelog(), "cleanup.policy=delete", "set it to compact"}
+		},
+		"repartition that expires": func(r *rig) []string {
+			testenv.CreateTopic(r, r.brokers, r.repartition(), 2)
+			return []string{r.repartition(), "retention.ms", "set it to -1"}
+		},
+		"repartition of another width": func(r *rig) []string {
+			testenv.CreateTopic(r, r.brokers, r.repartition(), 3)
+			return []string{r.repartition(), "has 3 partitions"}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1)
+			phrases := spoil(r)
+			r.start(r.through(shuffle, tally)).fails(phrases...)
+		})
+	}
+}
+
+func TestOldestSupportedBroker(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, embedded(t, kfake.MaxVersions(kversion.V2_5_0())).ListenAddrs(), 2)
+	r.round(r.through(shuffle, tally), 40)
+	r.dir = t.TempDir()
+	r.round(r.through(shuffle, tally), 40)
+}
+
+func TestInternalTopics(t *testing.T) {
+	r := newRig(t, 3)
+	r.round(r.through(shuffle, tally), 100)
+	for topic, want := range map[string]struct {
+		partitions int
+		settings   string
+	}{
+		r.control():             {3, "cleanup.policy=compact"},
+		r.changelog():           {2, "cleanup.policy=compact message.timestamp.type=CreateTime"},
+		r.repartition():         {2, "cleanup.policy=delete retention.ms=-1 retention.bytes=-1"},
+		r.app + "-dead-letters": {1, "cleanup.policy=delete retention.ms=2592000000"},
+	} {
+		ends, err := r.admin.ListEndOffsets(t.Context(), topic)
+		if r.check(err); len(ends[topic]) != want.partitions {
+			t.Errorf("%s has %d partitions, want %d", topic, len(ends[topic]), want.partitions)
+		}
+		described, err := r.admin.DescribeTopicConfigs(t.Context(), topic)
+		r.check(err)
+		has := map[string]bool{}
+		for _, c := range described[0].Configs {
+			has[c.Key+"="+c.MaybeValue()] = true
+		}
+		for setting := range strings.FieldsSeq(want.settings) {
+			if !has[setting] {
+				t.Errorf("%s lacks %s", topic, setting)
+			}
+		}
+	}
+	if left := testenv.ReadCommitted(t, r.brokers, r.repartition()); len(left) > 0 {
+		t.Errorf("%d committed records are left in the repartition topic", len(left))
+	}
+	r.round(r.through(shuffle, tally), 100)
+}
+
+func TestRepartitionIsPurgedWhileRunning(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(100)
+	r.start(r.through(shuffle))
+	r.exact()
+	testenv.Eventually(t, patience, "the purge", func() bool { return r.edge(r.admin.ListStartOffsets, r.repartition()) > 0 })
+	r.feed(100)
+	r.exact()
+}
+
+func (r *rig) deleteTopics(names ...string) {
+	deleted, err := r.admin.DeleteTopics(r.Context(), names...)
+	r.check(err, deleted.Error())
+	testenv.Eventually(r, patience, "topics to be deleted", func() bool {
+		r.admin = kadm.NewClient(testenv.Client(r, r.brokers)) // with nothing cached
+		found, err := r.admin.ListTopics(r.Context(), names[len(names)-1])
+		return err == nil && errors.Is(found.Error(), kerr.UnknownTopicOrPartition)
+	})
+}
+
+func (r *rig) recreateInput() {
+	r.deleteTopics(r.in)
+	testenv.CreateTopic(r, r.brokers, r.in, 1)
+	r.feed(60) // the old offset is in range
+}
+
+func (r *rig) grow(topic string, partitions int) {
+	grown, err := r.admin.UpdatePartitions(r.Context(), partitions, topic)
+	r.check(err, grown.Error())
+	testenv.Eventually(r, patience, "new partitions", func() bool {
+		ends, err := r.admin.ListEndOffsets(r.Context(), topic)
+		return err == nil && ends.Error() == nil && len(ends[topic]) == partitions
+	})
+}
+
+// Each change must stop the app, whether it meets it running or at its start,
+// before it has written anything more.
+func TestNothingResetsSilently(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*rig) (phrases []string){
+		"input made anew":   func(r *rig) []string { r.recreateInput(); return []string{r.in} },
+		"input grown":       func(r *rig) []string { r.grow(r.in, 2); r.feed(40); return []string{r.in, "Repartition"} },
+		"changelog deleted": func(r *rig) []string { r.deleteTopics(r.changelog()); return []string{r.changelog(), "deleted"} },
+		"control deleted":   func(r *rig) []string { r.deleteTopics(r.control()); return []string{r.control(), "deleted"} },
+		"all internal topics deleted": func(r *rig) []string {
+			r.deleteTopics(r.changelog(), r.control())
+			return []string{"internal topics have been deleted", "reset"}
+		},
+	} {
+		for _, when := range []string{"running", "stopped"} {
+			t.Run(name+"/"+when, func(t *testing.T) {
+				r := newRig(t, 1)
+				r.feed(40)
+				i := r.start(r.through(tally))
+				if r.exact(); when == "stopped" {
+					i.stop()
+				}
+				phrases := change(r)
+				if when == "running" {
+					i.fails(phrases...)
+				}
+				r.start(r.through(tally)).fails(phrases...)
+				if n := len(r.await(r.out, 40)); n != 40 {
+					t.Errorf("the output has %d records, want the 40 from before", n)
+				}
+			})
+		}
+	}
+}
+
+func TestStatelessStageFollowsGrowth(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(40)
+	i := r.start(r.through(shuffle, tally))
+	r.exact()
+	r.grow(r.in, 3)
+	r.feed(40) // before the app can have noticed
+	r.exact()
+	i.settled(3 + 2)
+}
