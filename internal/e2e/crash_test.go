@@ -258,6 +258,50 @@ func TestScaleOutAndIn(t *testing.T) {
 	}
 }
 
+// A copy of a live state directory has its transactional id and its client id.
+func TestTwinFromACopiedDirectory(t *testing.T) {
+	r := newRig(t, 2)
+	topology, disk := r.through(tally), vfs.NewCrashableMem()
+	r.feed(40)
+	first := r.startUnder(on(disk), topology)
+	r.exact()
+	twin := r.startUnder(on(afterKill(disk)), topology)
+	testenv.Eventually(t, patience, "both to have a task", func() bool {
+		r.feed(40)
+		return len(first.Status()) == 1 && len(twin.Status()) == 1
+	})
+	r.feed(40)
+	r.exact()
+	first.stop()
+	twin.stop()
+	r.exact()
+}
+
+// The stuck task comes back to life beside the next Run, with its database closed.
+func TestStopGivesUpOnStuckCode(t *testing.T) {
+	r := newRig(t, 1)
+	r.round(r.through(tally), 40)
+	var once atomic.Bool
+	stuck, gate := make(chan struct{}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(gate) })
+	defer release()
+	r.feed(40)
+	i := r.start(r.through(visit(func(string) error {
+		if !once.Swap(true) {
+			close(stuck)
+			<-gate
+		}
+		return nil
+	}), tally), func(c *stream.Config) { c.StopTimeout = 2 * time.Second })
+	r.receive(stuck, "the first record")
+	i.cancel()
+	i.fails("did not stop within 2s")
+	i.run(context.Background())
+	release()
+	r.feed(40)
+	r.exact()
+}
+
 func TestLeadersAndCoordinatorsMove(t *testing.T) {
 	t.Parallel()
 	cluster := embedded(t, kfake.NumBrokers(4))

@@ -33,6 +33,14 @@ func (r *rig) deleteGroup() {
 	r.check(err)
 }
 
+// expire does to the input what retention would.
+func (r *rig) expire(below int64) {
+	offsets := kadm.Offsets{}
+	offsets.AddOffset(r.in, 0, below, -1)
+	deleted, err := r.admin.DeleteRecords(r.Context(), offsets)
+	r.check(err, deleted.Error())
+}
+
 func (r *rig) feedKey(key string, n int) {
 	var records []*kgo.Record
 	for range n {
@@ -78,15 +86,36 @@ func TestInputDeletedBeforeItIsRead(t *testing.T) {
 	r.feedKey("k", 2)
 	r.round(r.through(), 0)
 	r.feedKey("k", 4)
-	below := kadm.Offsets{}
-	below.AddOffset(r.in, 0, 5, -1)
-	deleted, err := r.admin.DeleteRecords(t.Context(), below)
-	r.check(err, deleted.Error())
+	r.expire(5)
 	r.start(r.through()).fails("offsets 2 to 4", r.in, "reset")
 
 	r.reset(5) // as the error advises
 	r.start(r.through())
 	r.wantValues("1", "2", "6")
+}
+
+func TestQuietInputDeletedBeforeItIsRead(t *testing.T) {
+	r := newRig(t, 1)
+	i := r.start(r.through())
+	i.settled(1)
+	i.stop()
+	r.feedKey("k", 4)
+	r.expire(3)
+	r.start(r.through(visit(func(string) error { return errBad }))).fails("offsets 0 to 2", r.in)
+}
+
+func TestInputDeletedUnderARunningApp(t *testing.T) {
+	r := newRig(t, 1)
+	var wires network
+	r.feedKey("k", 2)
+	i := r.start(r.through(), wires.use)
+	r.exact()
+	wires.cut(true)
+	r.feedKey("k", 4)
+	r.expire(5)
+	wires.cut(false)
+	i.fails("offsets 2 to 4", r.in, "reset")
+	r.wantValues("1", "2")
 }
 
 func TestResetAcceptsAnInputMadeAnew(t *testing.T) {
@@ -124,6 +153,25 @@ func TestRestoreEndsInAbortedData(t *testing.T) {
 		r.begin(r.poison())(kgo.TryAbort)
 		r.dir = dir
 		r.round(r.through(tally), 40)
+	}
+}
+
+func TestRestoreFromCompactedTopics(t *testing.T) {
+	t.Parallel()
+	cluster := embedded(t)
+	r := rigOn(t, cluster.ListenAddrs(), 1)
+	r.check(cluster.CreateTopic(r.changelog(), 1, map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "1"}))
+	for range 3 {
+		r.round(r.through(tally), 40)
+	}
+	r.begin(r.poison())(kgo.TryAbort)
+	before := len(r.await(r.changelog(), 0))
+	if cluster.Compact(); len(r.await(r.changelog(), 0)) >= before {
+		t.Fatal("compaction removed nothing")
+	}
+	r.deleteGroup()
+	if log := r.round(r.through(tally), 40).log.String(); !strings.Contains(log, "longer than deletes are kept") {
+		t.Errorf("the log does not say that the store was rebuilt:\n%s", log)
 	}
 }
 

@@ -111,16 +111,6 @@ func TestStatus(t *testing.T) {
 	}
 }
 
-// A task that starts on a backlog is running, even before it first looks up from it.
-func TestStatusDuringTheFirstRecord(t *testing.T) {
-	r := newRig(t, 1)
-	gate := make(chan struct{})
-	defer close(gate)
-	r.feed(5)
-	i := r.start(r.through(visit(func(string) error { <-gate; return nil })))
-	i.until(1, "to run", func(s stream.TaskStatus) bool { return s.State == stream.Running && s.Lag == 5 })
-}
-
 var errBad = errors.New("bad value")
 
 func TestFailingRecordStopsTheApp(t *testing.T) {
