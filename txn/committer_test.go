@@ -23,6 +23,7 @@ import (
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/hook"
 	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/internal/wire"
 	"github.com/penstock-go/penstock/txn"
 )
 
@@ -128,6 +129,30 @@ func TestOffsetsAlone(t *testing.T) {
 		p.wantError(c.Commit(p.at(hook.Produced, m.Close), p.open(c, 0)), checkpoint.ErrFenced)
 		p.open(c, 0)
 	})
+}
+
+// A local store takes each epoch by itself, with the changelog offset that it reflects.
+func TestEachRunLearnsItsOwnEnd(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	c := p.committer(txn.Config{})
+	epochs, ends := p.open(c, none), []int64{2, 3, 403, 404}
+	var runs []*wire.Run
+	offset := int64(0)
+	for _, end := range ends { // small runs share a batch, and the long one has several
+		b := wire.Builder{Limit: wire.DefaultLimit}
+		for ; offset < end; offset++ {
+			b.Append(1, nil, make([]byte, 8<<10), nil)
+		}
+		run := &wire.Run{Topic: p.topic, Limit: b.Limit, Batches: b.Finish()}
+		runs, epochs[0].Writes = append(runs, run), append(epochs[0].Writes, run)
+	}
+	p.check(c.Commit(t.Context(), epochs))
+	for i, run := range runs {
+		if run.NextOffset != ends[i] {
+			t.Errorf("run %d ends at offset %d, want %d", i, run.NextOffset, ends[i])
+		}
+	}
 }
 
 func TestOversizeRecordFailsTheWholeCommit(t *testing.T) {

@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/hook"
 	"github.com/penstock-go/penstock/internal/statedb"
 	"github.com/penstock-go/penstock/internal/testenv"
@@ -23,7 +27,8 @@ import (
 
 // A network is one instance's connections.
 type network struct {
-	gate sync.RWMutex // held to stall whatever is sent
+	gate  sync.RWMutex // held to stall whatever is sent
+	beats sync.RWMutex // held to stall heartbeats alone
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -42,7 +47,7 @@ func (n *network) use(c *stream.Config) {
 			return nil, err
 		}
 		n.conns = append(n.conns, conn)
-		return gated{conn, &n.gate}, nil
+		return gated{conn, n}, nil
 	}))
 }
 
@@ -58,10 +63,14 @@ func (n *network) cut(down bool) {
 
 type gated struct {
 	net.Conn
-	gate *sync.RWMutex
+	*network
 }
 
 func (c gated) Write(p []byte) (int, error) {
+	if kmsg.Key(binary.BigEndian.Uint16(p[4:])) == kmsg.Heartbeat {
+		c.beats.RLock()
+		defer c.beats.RUnlock()
+	}
 	c.gate.RLock()
 	defer c.gate.RUnlock()
 	return c.Conn.Write(p)
@@ -175,56 +184,94 @@ func faultAt(r *rig, fault string, point hook.Point) {
 	r.exact()
 }
 
+// With no heartbeat to tell it of its eviction, the zombie goes on committing.
+// Only the broker can stop it.
+func TestZombieThatHearsNothing(t *testing.T) {
+	r := newRig(t, 1)
+	var wires network
+	r.feed(40)
+	zombie := r.start(r.through(tally), wires.use, shortTimeouts)
+	r.exact()
+	wires.beats.Lock()
+	hear := sync.OnceFunc(wires.beats.Unlock)
+	defer hear()
+	successor := r.start(r.through(tally))
+	successor.settled(1)
+	zombie.until(1, "to be fenced", func(s stream.TaskStatus) bool {
+		r.feed(20)
+		r.exact()
+		return errors.Is(s.Err, checkpoint.ErrFenced)
+	})
+	hear()
+	successor.stop()
+	r.feed(40)
+	r.exact()
+}
+
 // wide returns the next record of every step-th of n long keys.
 func (r *rig) wide(first, step, n int) (records []*kgo.Record) {
 	for key := first; key < n; key += step {
-		records = append(records, r.next(longKey+strconv.Itoa(key)))
+		records = append(records, r.next(strconv.Itoa(key)+padding))
 	}
 	return records
 }
 
-var longKey = string(make([]byte, 500))
+var padding = strings.Repeat(".", 2000)
 
 // Slow commits put several epochs of a task in one transaction, and the disk may
 // be written between any two of them.
 func TestStateOnDiskAtEachFlush(t *testing.T) {
-	const keys, snapshots = 8000, 6
+	const keys, snapshots = 1200, 8
 	r := newRig(t, 1)
 	topology, disk := r.through(tally), vfs.NewCrashableMem()
 	testenv.Produce(t, r.brokers, r.wide(0, 1, keys)...)
 	var left []*vfs.MemFS
+	random := rand.New(rand.NewPCG(3, 4))
+	slow := visit(func(string) error { // keeps epochs small, and out of step with the flushes
+		if random.IntN(8) == 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		return nil
+	})
 	i := r.startUnder(hook.With(on(disk), func(p hook.Point) {
 		if p == hook.BeforeCommit {
-			time.Sleep(100 * time.Millisecond)
+			time.Sleep(30 * time.Millisecond)
 		} else if p == hook.Flushed && len(left) < snapshots {
 			left = append(left, afterKill(disk))
 		}
-	}), topology, leastMemory, func(c *stream.Config) { c.CommitInterval = time.Millisecond })
-	r.exact()
+	}), r.through(tally, slow), leastMemory, func(c *stream.Config) { c.CommitInterval = 10 * time.Millisecond })
+	r.drained()
 	if i.stop(); len(left) < snapshots {
 		t.Fatalf("the state was flushed %d times, want %d", len(left), snapshots)
 	}
 	for n, disk := range left { // each asks for keys that no other has written again
 		testenv.Produce(t, r.brokers, r.wide(n, snapshots, keys)...)
 		i := r.startUnder(on(disk), topology)
-		r.exact()
+		r.drained()
 		i.stop()
 	}
+	r.exact()
+}
+
+// drained waits for the whole input to be committed, without reading the output.
+func (r *rig) drained() {
+	end := r.edge(r.admin.ListEndOffsets, r.in)
+	testenv.Eventually(r, 2*patience, "the input to be committed", func() bool { return r.committed() == end })
 }
 
 func TestStateLargerThanMemory(t *testing.T) {
-	const keys = 32_000 // 16 MB
-	r := newRig(t, 2)
+	const keys = 8000 // 16 MB
+	r := newRig(t, 1)
 	i := r.start(r.through(tally), leastMemory)
 	testenv.Produce(t, r.brokers, r.wide(0, 1, keys)...)
 	testenv.Produce(t, r.brokers, r.wide(0, 10, keys)...)
-	i.settled(2)
-	r.exact()
+	r.drained()
 	i.stop()
 
 	r.dir = t.TempDir()
 	testenv.Produce(t, r.brokers, r.wide(0, 15, keys)...)
-	r.start(r.through(tally), leastMemory).settled(2)
+	r.start(r.through(tally), leastMemory)
+	r.drained()
 	r.exact()
 }
 

@@ -13,10 +13,13 @@ import (
 )
 
 // committed returns the group's offset in partition 0 of the input.
-func (r *rig) committed() int64 {
-	offsets, err := r.admin.FetchOffsets(kadm.RequireStable(r.Context()), r.app)
-	r.check(err, offsets.Error())
-	return offsets[r.in][0].At
+func (r *rig) committed() (next int64) {
+	testenv.Eventually(r, patience, "stable offsets", func() bool {
+		offsets, err := r.admin.FetchOffsets(kadm.RequireStable(r.Context()), r.app)
+		next = offsets[r.in][0].At
+		return err == nil && offsets.Error() == nil
+	})
+	return next
 }
 
 // reset does what kafka-consumer-groups does.

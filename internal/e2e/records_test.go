@@ -126,7 +126,7 @@ func TestFailingRecordStopsTheApp(t *testing.T) {
 				return nil
 			}))
 			for range 2 {
-				err := r.start(broken).fails(r.in)
+				err := r.start(broken).wait()
 				failure, ok := errors.AsType[*processor.Error](err)
 				if !ok || failure.Position != (processor.Position{Topic: r.in, Offset: 4}) || !errors.Is(err, errBad) {
 					t.Fatalf("Run returned %v, want the failure of offset 4", err)

@@ -178,7 +178,7 @@ func (r *rig) exact() {
 	for _, record := range r.await(r.out, total) {
 		key := string(record.Key)
 		if got[key]++; string(record.Value) != strconv.Itoa(got[key]) {
-			r.Fatalf("output %d of %s is %q", got[key], key, record.Value)
+			r.Fatalf("output %d of %.20s is %q", got[key], key, record.Value)
 		}
 	}
 	if !maps.Equal(got, r.fed) {
@@ -296,7 +296,7 @@ func (i *instance) stop() {
 }
 
 // fails waits for Run to return an error that has all the phrases.
-func (i *instance) fails(phrases ...string) error {
+func (i *instance) fails(phrases ...string) {
 	i.rig.Helper()
 	err := i.wait()
 	for _, phrase := range phrases {
@@ -304,7 +304,6 @@ func (i *instance) fails(phrases ...string) error {
 			i.rig.Fatalf("Run returned %v, want an error with %q", err, phrase)
 		}
 	}
-	return err
 }
 
 // until waits for the instance to have n tasks, all of which pass a test.

@@ -167,6 +167,22 @@ func TestNothingResetsSilently(t *testing.T) {
 	}
 }
 
+func TestOutputGrowsAndIsDeleted(t *testing.T) {
+	r := newRig(t, 1)
+	i := r.start(r.through(tally))
+	i.settled(1)
+	r.grow(r.out, 3)
+	testenv.Eventually(t, patience, "a record in a new partition", func() bool {
+		r.feed(20)
+		r.exact()
+		out := r.await(r.out, 1)
+		return out[len(out)-1].Partition > 0
+	})
+	r.deleteTopics(r.out)
+	r.feed(20)
+	i.fails(r.out, "create it")
+}
+
 func TestStatelessStageFollowsGrowth(t *testing.T) {
 	r := newRig(t, 1)
 	r.feed(40)
