@@ -3,8 +3,6 @@ package stream
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/penstock-go/penstock/internal/engine"
 	"github.com/penstock-go/penstock/internal/plan"
@@ -18,18 +16,14 @@ func (a *App) engine() *engine.Engine { return (*engine.Engine)(a) }
 // NewApp checks a topology and its settings, and reports all their faults at
 // once. It connects to nothing.
 func NewApp(t *Topology, c Config) (*App, error) {
-	stages, err := t.graph().Stages()
-	if err = errors.Join(c.faults(), err); err != nil {
-		return nil, err
-	}
+	stages, inTopology := t.graph().Stages()
 	p := plan.Plan{App: c.Name, Stages: stages}
-	config, err := c.forEngine(p)
-	if err = errors.Join(err, p.Check()); err != nil {
-		return nil, err
+	config, inDefaults := c.forEngine(p)
+	if plan.CheckName(c.Name) != nil {
+		p.App = "app" // or each internal topic would repeat that fault
 	}
-	dead := config.DeadLetterTopic
-	if dead == p.Control() || slices.ContainsFunc(p.Topics(), func(t plan.Topic) bool { return t.In(p.App) == dead }) {
-		return nil, fmt.Errorf("topic %q takes the app's dead letters, and can't have a second use in it", dead)
+	if err := errors.Join(c.faults(), inDefaults, inTopology, p.Check(config.DeadLetterTopic)); err != nil {
+		return nil, err
 	}
 	return (*App)(engine.New(config)), nil
 }

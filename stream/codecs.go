@@ -53,24 +53,30 @@ func (s Stream[K, V]) resolved(step string) operator.Codecs[K, V] {
 
 func mutable[T any]() bool { return cache.ShapeOf(reflect.TypeFor[T]()) == cache.Mutable }
 
-// owned returns s with records that the named step may keep.
+// owned returns s with records that the named step may keep and change. They
+// are copied if another step sees them too, or may reuse them.
 func (s Stream[K, V]) owned(step string) Stream[K, V] {
-	if !s.borrowed {
-		return s
-	}
-	return s.copied(step)
+	return s.copiedIf(step, func() bool { return s.borrowed || s.out.node.Shared })
 }
 
-// copied returns s with records that share no memory with any other step's.
+// copied returns s with records that share no memory with anything.
 func (s Stream[K, V]) copied(step string) Stream[K, V] {
-	s.borrowed = false
-	if !mutable[K]() && !mutable[V]() {
-		return s
-	}
-	through := s.copyCodecs(step)
-	return s.via(then(s.out, &plan.Node{Label: "copy for " + step}, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
-		return operator.Copy(t, step, through, next)
-	}))
+	return s.copiedIf(step, func() bool { return true })
+}
+
+func (s Stream[K, V]) copiedIf(step string, needed func() bool) Stream[K, V] {
+	var through operator.Codecs[K, V]
+	s.out.graph.OnCut(func() {
+		if needed() {
+			through = s.copyCodecs(step)
+		}
+	})
+	copies := s.via(&outlet[K, V]{graph: s.out.graph, node: s.out.node})
+	copies.borrowed = false
+	s.out.consumers = append(s.out.consumers, func(t *task.Task) task.Next[K, V] {
+		return operator.Copy(t, t.NewStep(step), through, copies.out.build(t))
+	})
+	return copies
 }
 
 // copyCodecs returns the codecs of those types that assignment does not copy.

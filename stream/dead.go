@@ -33,18 +33,23 @@ func (d DeadLetters) policy() func(*processor.Error) bool {
 	var (
 		mu       sync.Mutex
 		since    time.Time
-		accepted int
+		accepted map[processor.Position]bool // a record that is redone counts once
 	)
 	return func(e *processor.Error) (accept bool) {
 		if d.Accept == nil || task.Catch(func() error { accept = d.Accept(e); return nil }) != nil || !accept {
 			return false
 		}
+		if d.MaxPerMinute == 0 {
+			return true
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		if time.Since(since) >= time.Minute {
-			since, accepted = time.Now(), 0
+			since, accepted = time.Now(), map[processor.Position]bool{}
 		}
-		accepted++
-		return d.MaxPerMinute == 0 || accepted <= d.MaxPerMinute
+		if len(accepted) < d.MaxPerMinute {
+			accepted[e.Position] = true
+		}
+		return accepted[e.Position]
 	}
 }

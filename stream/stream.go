@@ -108,9 +108,11 @@ func Map[K, V, R any](s Stream[K, V], f func(K, V) (R, error)) Stream[K, R] {
 // FlatMap replaces each value with those that f emits before it returns.
 // Tombstones pass by. All that one record causes may come to 32 MiB.
 func FlatMap[K, V, R any](s Stream[K, V], f func(k K, v V, emit func(R)) error) Stream[K, R] {
-	return withValues(s, then(s.out, calling(s.out.graph, "FlatMap", f), func(t *task.Task, step task.StepID, next task.Next[K, R]) task.Next[K, V] {
+	out := withValues(s, then(s.out, calling(s.out.graph, "FlatMap", f), func(t *task.Task, step task.StepID, next task.Next[K, R]) task.Next[K, V] {
 		return operator.FlatMap(t, step, f, next)
 	}))
+	out.borrowed = true
+	return out
 }
 
 // MapKey replaces each key that is not null, also that of a tombstone. The

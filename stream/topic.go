@@ -12,12 +12,16 @@ import (
 
 // Topic is a Kafka topic with the codecs of its keys and values. It holds no
 // connection, so it can be a package variable.
-type Topic[K, V any] struct{ topic operator.Topic[K, V] }
+type Topic[K, V any] struct {
+	topic operator.Topic[K, V]
+	// custom is the partitioner that the user gave, if any.
+	custom plan.Partitioner
+}
 
 // NewTopic declares a topic that already exists, to read or to write.
 func NewTopic[K, V any](name string, keys serde.Codec[K], values serde.Codec[V]) Topic[K, V] {
 	codecs := operator.Codecs[K, V]{Keys: serde.Bind(keys, name, true), Values: serde.Bind(values, name, false)}
-	return Topic[K, V]{operator.Topic[K, V]{Name: name, Codecs: codecs, Partitioner: wire.Partition}}
+	return Topic[K, V]{topic: operator.Topic[K, V]{Name: name, Codecs: codecs, Partitioner: wire.Partition}}
 }
 
 // Name returns the topic's name.
@@ -40,7 +44,7 @@ func (t Topic[K, V]) WithTime(f func(K, V) time.Time) Topic[K, V] {
 // an encoded key is placed among n partitions. For an input it declares what
 // the producers do.
 func (t Topic[K, V]) WithPartitioner(f func(key []byte, n int32) int32) Topic[K, V] {
-	t.topic.Partitioner = f
+	t.topic.Partitioner, t.custom = f, f
 	return t
 }
 
@@ -54,7 +58,9 @@ func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
 // From returns the committed records of a topic. An app that has no offset for
 // a partition starts at its beginning.
 func From[K, V any](t *Topology, topic Topic[K, V]) Stream[K, V] {
-	return Stream[K, V]{out: read(t.graph(), topic.declare(t.graph()), topic.topic), codecs: topic.topic.Codecs}
+	out := read(t.graph(), topic.declare(t.graph()), topic.topic)
+	out.node.Partitioner = topic.custom
+	return Stream[K, V]{out: out, codecs: topic.topic.Codecs}
 }
 
 // To writes the stream to a topic. A record without a key goes to the partition
@@ -65,13 +71,36 @@ func (s Stream[K, V]) To(topic Topic[K, V]) {
 
 func read[K, V any](g *plan.Graph, declared *plan.Topic, topic operator.Topic[K, V]) *outlet[K, V] {
 	out := newOutlet[K, V](g, &plan.Node{Label: "read", Reads: declared, Timed: topic.Time != nil})
+	if topic.Keys != nil {
+		out.node.KeyFormat = serde.ID(topic.Keys)
+	}
 	out.node.Attach = func(t *task.Task) {
 		source := in(t, declared, topic)
-		source.CheckPlacement = out.node.Meets && declared.Kind == plan.External
+		source.Placements = placements(t, out.node, topic.Keys)
 		operator.Source(t, source, out.build(t))
 	}
 	return out
 }
+
+// placements returns the ways in which the topics that a source meets place
+// their keys. A key must lie where each of them would put it.
+func placements[K any](t *task.Task, source *plan.Node, keys serde.Codec[K]) (all []operator.Placement) {
+	java := source.Reads.Kind != plan.External // which needs no check, as we placed the keys so
+	for _, other := range source.Meets {
+		p := operator.Placement{Topic: other.Reads.In(t.ID().App), Partitioner: other.Partitioner}
+		if p.Partitioner == nil {
+			if java {
+				continue
+			}
+			java, p.Partitioner = true, partitioner(keys)
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+// partitioner returns Java's way of placing the keys that a codec encodes.
+func partitioner[K any](serde.Codec[K]) plan.Partitioner { return wire.Partition }
 
 func write[K, V any](from *outlet[K, V], declared *plan.Topic, topic operator.Topic[K, V]) {
 	from.feed(from.graph.Add(&plan.Node{Label: "write", Writes: declared}), func(t *task.Task) task.Next[K, V] {

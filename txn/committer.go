@@ -251,7 +251,7 @@ func (c *Committer) transact(ctx context.Context, epochs []checkpoint.Epoch, las
 		}
 	}
 	hook.At(ctx, hook.BeforeCommit)
-	if err := p.end(ctx); err != nil {
+	if err := p.end(ctx, true); err != nil {
 		return fmt.Errorf("%w: end the transaction: %w", checkpoint.ErrUnknown, classify(err))
 	}
 	return nil
@@ -276,15 +276,16 @@ func (c *Committer) member(epochs []checkpoint.Epoch) (Member, error) {
 	return m, nil
 }
 
-// abandon gives up the producer after a failed commit. Starting the next one
-// aborts the transaction, which would otherwise hold readers up until it times
-// out. If that fails too, Open tries again.
+// abandon gives up the producer after a failed commit, and tries to abort its
+// transaction, which would hold readers up until it times out. The next producer
+// settles it in any case.
 func (c *Committer) abandon(ctx context.Context, cause error) {
-	c.producer = nil
-	if c.fenced = lostID(cause); !c.fenced {
+	p := c.producer
+	c.producer, c.fenced = nil, lostID(cause)
+	if !c.fenced {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_ = c.start(ctx)
+		_ = p.end(ctx, false) // a late copy is harmless, as this epoch is never used again
 	}
 }
 

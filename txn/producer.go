@@ -173,11 +173,11 @@ func (p *producer) commitOffsets(ctx context.Context, group string, all offsets,
 	})
 }
 
-// end commits the transaction.
-func (p *producer) end(ctx context.Context) error {
+// end commits or aborts the transaction.
+func (p *producer) end(ctx context.Context, commit bool) error {
 	return quickly.Retry(ctx, notNow, func() error {
 		req := kmsg.NewPtrEndTxnRequest()
-		req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.name, p.id, p.epoch, true
+		req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.name, p.id, p.epoch, commit
 		resp, err := req.RequestWith(ctx, p.cluster)
 		if err != nil {
 			return err

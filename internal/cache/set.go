@@ -57,6 +57,7 @@ type Set struct {
 	open    int64 // number of the open epoch
 	settled int64 // epochs below this have reached the backends
 	changed int   // about how many bytes sealing the open epoch will log
+	kept    int   // what changed was when the last record ended
 	grown   int   // bytes loaded since Trim last looked
 	floor   int   // Trim could not get below this, as the rest was pinned
 
@@ -78,7 +79,7 @@ func (s *Set) Err() error { return s.fault }
 // record's changes can be logged; after an error the caller must Undo.
 func (s *Set) Keep() error {
 	if !s.careful || !s.touched {
-		s.touched = false
+		s.touched, s.kept = false, s.changed
 		return nil
 	}
 	for _, t := range s.tables {
@@ -103,7 +104,10 @@ func (s *Set) settleRecord(undo bool) {
 	for _, t := range s.tables {
 		t.settleRecord(undo)
 	}
-	s.touched = false
+	if undo {
+		s.changed = s.kept
+	}
+	s.touched, s.kept = false, s.changed
 }
 
 // Changed returns about how many bytes sealing the open epoch will log.
@@ -113,7 +117,7 @@ func (s *Set) Changed() int { return s.changed }
 func (s *Set) Seal() {
 	s.settleRecord(false)
 	s.open++
-	s.changed = 0
+	s.changed, s.kept = 0, 0
 }
 
 // Settle unpins the changes of the oldest sealed epoch, which the backends now hold.

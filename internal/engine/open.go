@@ -194,8 +194,7 @@ func (o *opening) restore(ctx context.Context, config *task.Config, start int64)
 		return fmt.Errorf("local store %q must be rebuilt from offset %d of topic %q, which now begins at %d; bring back its state directory, or use a new app name",
 			o.stage.Stores[0].Name, mark.Next, topic.Name, start)
 	}
-	// A replay must judge each record as the first run did, whatever the clock says now.
-	o.localSource, input.Start, config.Time, config.MaxFuture = source, mark.Next, mark.Time, 0
+	o.localSource, input.Start, config.Time, config.Local = source, mark.Next, mark.Time, true
 	return nil
 }
 

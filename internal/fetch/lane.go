@@ -48,6 +48,8 @@ func (l *lane) poke() {
 type ask struct {
 	cursor *Cursor
 	offset int64
+	// yields sends the cursor to the back of the line afterwards.
+	yields bool
 
 	answered    bool
 	chunks      []align.Chunk
@@ -99,7 +101,10 @@ func (l *lane) request(cancel context.CancelFunc) (*kmsg.FetchRequest, map[parti
 			continue
 		}
 		key := partitionKey{c.topic.Name, c.partition}
-		if !c.wants() || asks[key] != nil {
+		if rival := asks[key]; rival != nil || !c.wants() {
+			if rival != nil && c.wants() {
+				rival.yields, l.poked = true, now
+			}
 			if c.paused.IsZero() {
 				c.paused, c.stable, l.poked = now, -1, now
 				c.notify()
@@ -169,7 +174,6 @@ func (l *lane) deliver(asks map[partitionKey]*ask, cancelled bool) {
 	if l.cancel = nil; cancelled {
 		return
 	}
-	var served []*Cursor
 	for _, a := range asks {
 		c := a.cursor
 		switch {
@@ -177,7 +181,7 @@ func (l *lane) deliver(asks map[partitionKey]*ask, cancelled bool) {
 			continue
 		case len(a.chunks) > 0: // an error behind them comes again with the next request
 			c.enqueue(a.chunks)
-			served = append(served, c)
+			a.yields = true
 		case !a.answered || processor.IsTransient(a.err) || topics.Is(a.err, kerr.UnknownServerError):
 			c.lane, c.stable = nil, -1
 			c.notify()
@@ -191,11 +195,18 @@ func (l *lane) deliver(asks map[partitionKey]*ask, cancelled bool) {
 		c.end.Store(a.end)
 		c.notify()
 	}
-	// Only the first partition of a request is sure to get a batch of any size, so they take turns.
-	f.cursors = append(slices.DeleteFunc(f.cursors, func(c *Cursor) bool {
+	// Only the first partition of a request is sure to get a batch of any size,
+	// and a partition can be asked for only once. So cursors take turns.
+	var served []*Cursor
+	f.cursors = slices.DeleteFunc(f.cursors, func(c *Cursor) bool {
 		a := asks[partitionKey{c.topic.Name, c.partition}]
-		return a != nil && a.cursor == c && len(a.chunks) > 0
-	}), served...)
+		if a == nil || a.cursor != c || !a.yields {
+			return false
+		}
+		served = append(served, c)
+		return true
+	})
+	f.cursors = append(f.cursors, served...)
 }
 
 func (c *Cursor) enqueue(chunks []align.Chunk) {

@@ -62,7 +62,13 @@ func DropTombstones[K, V any](next task.Next[K, V]) task.Next[K, V] {
 func Peek[K, V any](t *task.Task, step task.StepID, f func(processor.Record[K, V]), next task.Next[K, V]) task.Next[K, V] {
 	return func(k K, v V, m *task.Meta) error {
 		if t.Step = step; !t.Muted() {
-			f(task.Record(t.Source(), k, v, m))
+			err := task.Catch(func() error {
+				f(task.Record(t.Source(), k, v, m))
+				return nil
+			})
+			if err != nil {
+				return t.Unrepeatable(err)
+			}
 		}
 		return next(k, v, m)
 	}

@@ -71,15 +71,21 @@ type Topic[K, V any] struct {
 	// TimeInHeader carries event time in a header, for a topic whose timestamps
 	// the broker sets.
 	TimeInHeader bool
-	// CheckPlacement fails a record that is not where Partitioner puts its key.
-	CheckPlacement bool
+	// Placements stop the app at a key that is not where each of them puts it.
+	Placements []Placement
+}
+
+// Placement is how the producers of a topic place its keys.
+type Placement struct {
+	Topic       string
+	Partitioner func(key []byte, n int32) int32
 }
 
 const timeHeader = "penstock.time"
 
 // Source feeds a topic's records to next.
 func Source[K, V any](t *task.Task, topic Topic[K, V], next task.Next[K, V]) {
-	s := &source[K, V]{task: t, step: t.NewStep("read " + topic.Name), topic: topic, next: next}
+	s := &source[K, V]{task: t, step: t.NewStep("read " + topic.Name), topic: topic, partitions: t.Partitions(topic.Name), next: next}
 	var stamp func(*wire.Record) int64
 	switch {
 	case topic.TimeInHeader:
@@ -91,12 +97,13 @@ func Source[K, V any](t *task.Task, topic Topic[K, V], next task.Next[K, V]) {
 }
 
 type source[K, V any] struct {
-	task    *task.Task
-	step    task.StepID
-	topic   Topic[K, V]
-	next    task.Next[K, V]
-	meta    task.Meta
-	headers []byte
+	task       *task.Task
+	step       task.StepID
+	topic      Topic[K, V]
+	partitions int32
+	next       task.Next[K, V]
+	meta       task.Meta
+	headers    []byte
 
 	// A record is decoded early if its time is extracted.
 	decoded bool
@@ -107,7 +114,7 @@ type source[K, V any] struct {
 
 func (s *source[K, V]) read(r *wire.Record) error {
 	s.task.Step = s.step
-	if s.topic.CheckPlacement && r.Key != nil {
+	if len(s.topic.Placements) > 0 && r.Key != nil {
 		if err := s.checkPlacement(r.Key); err != nil {
 			return err
 		}
@@ -129,10 +136,11 @@ func (s *source[K, V]) read(r *wire.Record) error {
 }
 
 func (s *source[K, V]) checkPlacement(key []byte) error {
-	here := s.task.ID().Partition
-	if want := s.topic.Partitioner(key, s.task.Partitions(s.topic.Name)); want != here {
-		return task.Fatal("topic %q has a key on partition %d that belongs on %d, so it would not meet the same key of another topic: "+
-			"declare the producer's partitioner with WithPartitioner (librdkafka's default is not Java's), or add a Repartition", s.topic.Name, here, want)
+	for _, p := range s.topic.Placements {
+		if at, want := s.task.Source(), p.Partitioner(key, s.partitions); want != at.Partition {
+			return task.Fatal("%v: the partitioner declared for topic %q puts this key on partition %d, so it would not meet its equals in other topics; "+
+				"add a Repartition, or if all producers place keys alike, declare how with WithPartitioner (librdkafka's default is not Java's)", at, p.Topic, want)
+		}
 	}
 	return nil
 }

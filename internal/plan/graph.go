@@ -61,9 +61,16 @@ type Node struct {
 	Attach func(*task.Task)
 	// Timed says that a source takes event time from its records' contents.
 	Timed bool
+	// KeyFormat and Partitioner are how a source's keys are encoded and placed.
+	// The partitioner is nil if it is Java's.
+	KeyFormat   string
+	Partitioner Partitioner
 	// Meets is set by the planner on a source whose keys must lie on the same
-	// partitions as those of another topic.
-	Meets bool
+	// partitions as those of other topics. It has the sources of them all.
+	Meets []*Node
+	// Shared is set by the planner if the step's output, or what that was made
+	// from, reaches more than one step.
+	Shared bool
 
 	Writes *Topic
 	Sink   *Sink
@@ -72,6 +79,9 @@ type Node struct {
 	// AtSeal says that the step emits once an epoch, not once a record.
 	AtSeal bool
 }
+
+// Partitioner places an encoded key among n partitions.
+type Partitioner = func(key []byte, n int32) int32
 
 // Sink is a step that writes to a database.
 type Sink struct {
@@ -90,6 +100,7 @@ type Graph struct {
 	names  map[string]bool
 	faults []error
 
+	onCut  []func()
 	cut    sync.Once
 	stages []*Stage
 	frozen bool
@@ -103,6 +114,9 @@ func (g *Graph) Add(n *Node) *Node {
 	g.nodes = append(g.nodes, n)
 	return n
 }
+
+// OnCut has settle called once the planner has filled in the nodes.
+func (g *Graph) OnCut(settle func()) { g.onCut = append(g.onCut, settle) }
 
 // Faultf notes a mistake in the topology, to be reported with all the others.
 func (g *Graph) Faultf(format string, args ...any) {

@@ -54,8 +54,11 @@ func (s *Stage) changelogs() []Topic {
 
 // Check returns an error for each topic name that the app's name makes illegal
 // or ambiguous.
-func (p Plan) Check() error {
+func (p Plan) Check(deadLetters string) error {
 	var errs []error
+	if deadLetters == p.Control() || slices.ContainsFunc(p.Topics(), func(t Topic) bool { return t.In(p.App) == deadLetters }) {
+		errs = append(errs, fmt.Errorf("topic %q takes the app's dead letters, and can't have a second use in it", deadLetters))
+	}
 	byName := map[string]Topic{p.Control(): {}}
 	for _, t := range p.Topics() {
 		name := t.In(p.App)

@@ -65,7 +65,12 @@ func (g *Graph) Stages() ([]*Stage, error) {
 		g.stages = components(g.nodes)
 		for _, s := range g.stages {
 			s.findTogether()
+			s.findShared()
 			s.check(g)
+		}
+		g.checkWriters()
+		for _, settle := range g.onCut {
+			settle()
 		}
 		if len(g.stages) == 0 {
 			g.Faultf("the topology reads no topic; start it with From")
@@ -168,7 +173,31 @@ func (s *Stage) findTogether() {
 		}
 	}
 	for _, source := range keyed {
-		source.Meets = len(byRoot[groups.root(*source.Reads)]) > 1
+		if root := groups.root(*source.Reads); len(byRoot[root]) > 1 {
+			source.Meets = slices.DeleteFunc(slices.Clone(keyed), func(other *Node) bool { return groups.root(*other.Reads) != root })
+		}
+	}
+}
+
+func (s *Stage) findShared() {
+	children := map[*Node]int{}
+	for _, n := range s.Nodes {
+		for _, p := range n.Parents {
+			children[p]++
+		}
+	}
+	for _, n := range s.Nodes {
+		n.Shared = children[n] > 1 || slices.ContainsFunc(n.Parents, func(p *Node) bool { return p.Shared })
+	}
+}
+
+// checkWriters finds steps whose names, once joined, give one internal topic.
+func (g *Graph) checkWriters() {
+	writers := map[string]*Node{}
+	for _, n := range g.nodes {
+		if n.Writes != nil && n.Writes.Kind != External && first(writers, n.Writes.In("<app>"), n) != n {
+			g.Faultf("two steps would share the internal topic %q; rename one of them", n.Writes.In("<app>"))
+		}
 	}
 }
 
@@ -184,6 +213,10 @@ func (s *Stage) check(g *Graph) {
 			if other := first(readers, *n.Reads, n); other != n && (n.Timed || other.Timed) {
 				g.Faultf("topic %q has a time extractor and is read twice; call From once and reuse the stream", n.Reads.Name)
 			}
+		}
+		if len(n.Meets) > 0 && n.KeyFormat != n.Meets[0].KeyFormat {
+			g.Faultf("topics %q and %q feed one store but encode keys as %s and %s, so equal keys would not meet; give one the other's key codec with WithCodecs, and Repartition it",
+				n.Meets[0].Reads.In("<app>"), n.Reads.In("<app>"), n.Meets[0].KeyFormat, n.KeyFormat)
 		}
 		if n.Sink != nil {
 			n.Sink.Settle(len(s.Stores) > 0)

@@ -63,7 +63,7 @@ func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, erro
 	db.options = &pebble.Options{
 		FS: d.fs, Logger: logger{db, log}, FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize: int64(memory / 3), MemTableSize: 256 << 10, // nothing is written to it
-		L0CompactionThreshold: 8, L0StopWritesThreshold: 1000,
+		L0CompactionThreshold: 12, L0StopWritesThreshold: 1000,
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.damaged(info.Details) },
 			BackgroundError: func(err error) { db.broken(err) },

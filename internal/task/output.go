@@ -19,6 +19,7 @@ type output struct {
 	writers []*Writer
 	size    int
 
+	caused      int
 	staged      []stagedRecord
 	stagedBytes []byte
 }
@@ -62,12 +63,20 @@ func (w *Writer) Write(partition int32, time int64, key, value []byte, headers w
 		return err
 	}
 	t := w.task
-	if len(t.stagedBytes)+32*len(t.staged) > MaxOutput {
-		return errMaxOutput
+	if err := t.cause(size + 32); err != nil {
+		return err
 	}
 	if !t.muted {
 		t.staged = append(t.staged, stagedRecord{w.builder(partition), time, length(key), length(value), length(headers)})
 		t.stagedBytes = append(append(append(t.stagedBytes, key...), value...), headers...)
+	}
+	return nil
+}
+
+// cause counts output of the record being processed, in a replay too.
+func (o *output) cause(bytes int) error {
+	if o.caused += bytes; o.caused > MaxOutput {
+		return errMaxOutput
 	}
 	return nil
 }
@@ -124,7 +133,7 @@ func cut(rest *[]byte, length int32) (b []byte) {
 }
 
 func (o *output) keepStaged() {
-	if len(o.staged) == 0 {
+	if o.caused = 0; len(o.staged) == 0 {
 		return
 	}
 	rest := wire.NotNull(o.stagedBytes)
@@ -135,7 +144,7 @@ func (o *output) keepStaged() {
 }
 
 func (o *output) dropStaged() {
-	o.staged, o.stagedBytes = o.staged[:0], o.stagedBytes[:0]
+	o.staged, o.stagedBytes, o.caused = o.staged[:0], o.stagedBytes[:0], 0
 	if cap(o.stagedBytes)+32*cap(o.staged) > 1<<20 {
 		o.staged, o.stagedBytes = nil, nil
 	}

@@ -78,7 +78,7 @@ func (t *Task) replayed() bool { return t.inputs[0].Next >= t.config.Committed.I
 func (t *Task) process(input int, latest int64) error {
 	in := t.inputs[input]
 	t.origin = origin{input, &in.Head}
-	eventTime, dead := t.eventTime, len(t.dead)
+	eventTime, dead, size := t.eventTime, len(t.dead), t.size
 
 	err := t.deliver(latest)
 	if fault := t.fault(err); fault != nil {
@@ -90,7 +90,7 @@ func (t *Task) process(input int, latest int64) error {
 		return nil
 	}
 
-	t.eventTime, t.dead = eventTime, t.dead[:dead]
+	t.eventTime, t.dead, t.size = eventTime, t.dead[:dead], size
 	t.dropStaged()
 	t.sinks.drop()
 	if !t.tables.Undo() {
@@ -110,9 +110,9 @@ func (t *Task) deliver(latest int64) (err error) {
 	defer catch(&err)
 	record := t.origin.record
 	t.Step = 0
-	if record.Time > latest {
-		return fmt.Errorf("timestamp %s is more than %v ahead of the clock; mend the producer, or raise Config.MaxFuture",
-			Time(record.Time).Format(time.RFC3339), t.config.MaxFuture)
+	if record.Time > latest && !t.muted {
+		return t.Unrepeatable(fmt.Errorf("timestamp %s is more than %v ahead of the clock; mend the producer, or raise Config.MaxFuture",
+			Time(record.Time).Format(time.RFC3339), t.config.MaxFuture))
 	}
 	t.eventTime = max(t.eventTime, record.Time)
 	for _, read := range t.readers[t.origin.input] {
@@ -192,3 +192,14 @@ func Time(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 // Fatal returns an error that stops the app whatever its dead-letter policy,
 // because the fault is in the program and not in one record.
 func Fatal(format string, args ...any) error { return cache.Misuse(format, args...) }
+
+// Unrepeatable returns the error for a failure that a replay would not meet
+// again. With local stores it can't be a dead letter, or rebuilt state would
+// hold a record that the first run left out.
+func (t *Task) Unrepeatable(err error) error {
+	if err == nil || !t.config.Local {
+		return err
+	}
+	failure := t.failure(err)
+	return Fatal("%w", &failure)
+}

@@ -34,7 +34,7 @@ func (t *Task) Size() int { return t.size + t.tables.Changed() + t.sinks.size }
 
 // Dirty reports whether the open epoch has anything to commit.
 func (t *Task) Dirty() bool {
-	if t.muted && t.replayed() {
+	if t.muted && t.replayed() || !t.muted && t.unsaved {
 		return true
 	}
 	for i, in := range t.inputs {
@@ -80,7 +80,7 @@ func (t *Task) Seal() (*Sealed, error) {
 	if t.muted {
 		t.muted = !t.replayed()
 	} else {
-		t.from = s.To
+		t.from, t.unsaved = s.To, false
 	}
 	return s, nil
 }

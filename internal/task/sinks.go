@@ -60,13 +60,11 @@ func NewRows[K, V any](t *Task, name string, sink checkpoint.Sink[K, V], encode 
 // Add keeps a record for the sink. Nothing may change k or v afterwards.
 func (r *Rows[K, V]) Add(k K, v V, m *Meta) error {
 	t, s := r.task, &r.task.sinks
-	if t.muted {
-		return nil
+	size := int(unsafe.Sizeof(r.records[0]))
+	if err := t.cause(size); err != nil || t.muted {
+		return err
 	}
-	if s.pendingBytes += int(unsafe.Sizeof(r.records[0])); s.pendingBytes > MaxOutput {
-		return errMaxOutput
-	}
-	s.pending = true
+	s.pending, s.pendingBytes = true, s.pendingBytes+size
 	r.records = append(r.records, Record(t.Source(), k, v, m))
 	r.parts = append(r.parts, s.parts)
 	if t.stateful() {

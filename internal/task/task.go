@@ -65,6 +65,8 @@ type Config struct {
 	Attach func(*Task)
 	// Accept says whether an error may become a dead letter.
 	Accept func(*processor.Error) bool
+	// Local says that the stores are rebuilt by replaying the input.
+	Local bool
 	// MaxFuture is how far past the wall clock a timestamp may be. Zero is any.
 	MaxFuture time.Duration
 }
@@ -87,7 +89,9 @@ type Task struct {
 	from      checkpoint.Checkpoint // where the open epoch began
 	eventTime int64
 	muted     bool
-	origin    origin
+	// unsaved says that the checkpoint must be committed even if no record comes.
+	unsaved bool
+	origin  origin
 
 	output
 	sinks sinks
@@ -115,6 +119,9 @@ func New(c Config) (t *Task, err error) {
 	}
 	for i, in := range c.Inputs {
 		t.inputs = append(t.inputs, &align.Input{Source: in.Source, Next: in.Start})
+		// An operator's reset must reach the copy that outlives the group's offsets.
+		was, _, _ := ParseProgress(c.Committed.Inputs[i].Meta)
+		t.unsaved = t.unsaved || was.Place != in.Progress.Place
 		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next
 	}
 	defer catch(&err)

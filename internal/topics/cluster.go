@@ -34,6 +34,7 @@ type Topic struct {
 	ID [16]byte
 	// Leaders has an entry for each partition.
 	Leaders []Leader
+	asOf    time.Time
 }
 
 // Leader is the broker that serves a partition, or -1 if none does.
@@ -140,7 +141,7 @@ func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]Top
 		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
 			return nil, Classify(fmt.Errorf("describe topic %q: %w", *t.Topic, err))
 		}
-		topic := Topic{Name: *t.Topic, ID: t.TopicID, Leaders: make([]Leader, len(t.Partitions))}
+		topic := Topic{Name: *t.Topic, ID: t.TopicID, Leaders: make([]Leader, len(t.Partitions)), asOf: time.Now()}
 		for _, p := range t.Partitions {
 			if int(p.Partition) < len(topic.Leaders) {
 				topic.Leaders[p.Partition] = Leader{p.Leader, p.LeaderEpoch}
@@ -177,12 +178,12 @@ func (c *Cluster) Await(ctx context.Context, names []string, wanted func(name st
 	}
 }
 
-// Topic returns what is known of a topic, and asks only if that is nothing.
+// Topic returns what is known of a topic, and asks only if that is nothing, or old.
 func (c *Cluster) Topic(ctx context.Context, name string) (Topic, error) {
 	c.mu.Lock()
 	t, ok := c.known[name]
 	c.mu.Unlock()
-	if ok {
+	if ok && time.Since(t.asOf) < 10*time.Second {
 		return t, nil
 	}
 	found, err := c.Await(ctx, []string{name}, func(_ string, partitions int32) bool { return partitions == 0 })

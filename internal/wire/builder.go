@@ -78,7 +78,7 @@ func (b *Builder) start(time int64) {
 	b.open.FirstTime, b.open.MaxTime = time, time
 	switch {
 	case b.open.Data != nil:
-	case b.lastSize >= smallBatch:
+	case b.lastSize >= fullBatch/2:
 		b.pooled = Buffers.Get().(*[]byte)
 		b.open.Data = (*b.pooled)[:0]
 	default:

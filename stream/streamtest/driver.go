@@ -10,7 +10,6 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
@@ -22,10 +21,16 @@ import (
 	"github.com/penstock-go/penstock/stream"
 )
 
+// TB is what a driver needs of a *testing.T, to end a test that misuses it.
+type TB interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
 // Driver is an app with all of its partitions. It runs only inside [Driver.Drain],
 // on the caller's goroutine.
 type Driver struct {
-	tb     testing.TB
+	tb     TB
 	config engine.Config
 	layout plan.Layout
 	limits task.Limits
@@ -40,12 +45,12 @@ type Driver struct {
 // New returns a driver in which each input and output topic has that many
 // partitions. The config needs no name, brokers or state directory. A topology
 // or config that [stream.NewApp] refuses ends the test.
-func New(tb testing.TB, t *stream.Topology, c stream.Config, partitions int32) *Driver {
+func New(tb TB, t *stream.Topology, c stream.Config, partitions int32) *Driver {
 	tb.Helper()
 	c.Name, c.Brokers, c.StateDir = cmp.Or(c.Name, "test"), []string{"unused"}, "unused"
 	app, err := stream.NewApp(t, c)
 	if err != nil {
-		tb.Fatal(err)
+		tb.Fatalf("streamtest: %v", err)
 	}
 	if partitions < 1 {
 		tb.Fatalf("streamtest: a topic can't have %d partitions", partitions)
@@ -60,7 +65,7 @@ func New(tb testing.TB, t *stream.Topology, c stream.Config, partitions int32) *
 		}
 	}
 	if d.layout, err = d.config.Plan.Lay(external); err != nil {
-		tb.Fatal(err)
+		tb.Fatalf("streamtest: %v", err)
 	}
 	for name, n := range d.layout.Partitions {
 		d.topics[name] = &topic{logs: make([][]wire.Batch, n)}
@@ -112,6 +117,7 @@ func (d *Driver) Drain() error {
 				w.retries = 0
 			}
 			if err != nil && (!processor.IsTransient(err) || w.retries >= maxRetries) {
+				w.retries = 0
 				return err
 			}
 			busy = busy || worked || err != nil

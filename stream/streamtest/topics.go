@@ -30,7 +30,7 @@ func (d *Driver) topic(name string) *topic {
 
 func (d *Driver) each(batches []wire.Batch, visit func(*wire.Record)) {
 	if err := wire.Each(batches, visit); err != nil {
-		d.tb.Fatal(err)
+		d.tb.Fatalf("streamtest: %v", err)
 	}
 }
 

@@ -60,7 +60,7 @@ func (w *worker) open() (err error) {
 		config.Inputs = append(config.Inputs, task.Input{Source: source, Start: at.Next, Progress: progress})
 	}
 	if w.stage.Local() {
-		config.Inputs[0].Start, config.Time, config.MaxFuture = w.localNext, w.localTime, 0
+		config.Inputs[0].Start, config.Time, config.Local = w.localNext, w.localTime, true
 	}
 	for _, spec := range w.stage.Stores {
 		store := task.Store{Backend: w.stores[spec.Name]}
