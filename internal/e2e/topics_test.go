@@ -111,8 +111,8 @@ func (r *rig) deleteTopics(names ...string) {
 	deleted, err := r.admin.DeleteTopics(r.Context(), names...)
 	r.check(err, deleted.Error())
 	testenv.Eventually(r, patience, "topics to be deleted", func() bool {
-		r.admin = kadm.NewClient(testenv.Client(r, r.brokers)) // with nothing cached
-		found, err := r.admin.ListTopics(r.Context(), names[len(names)-1])
+		uncached := kadm.NewClient(testenv.Client(r, r.brokers))
+		found, err := uncached.ListTopics(r.Context(), names[len(names)-1])
 		return err == nil && errors.Is(found.Error(), kerr.UnknownTopicOrPartition)
 	})
 }
@@ -120,7 +120,8 @@ func (r *rig) deleteTopics(names ...string) {
 func (r *rig) recreateInput() {
 	r.deleteTopics(r.in)
 	testenv.CreateTopic(r, r.brokers, r.in, 1)
-	r.feed(60) // the old offset is in range
+	r.admin = kadm.NewClient(testenv.Client(r, r.brokers)) // the old one knows the old id
+	r.feed(60)                                             // the old offset is in range
 }
 
 func (r *rig) grow(topic string, partitions int) {
