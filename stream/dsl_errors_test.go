@@ -106,6 +106,12 @@ func TestReplayLeavesFailedRecordsOut(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := drive(t, lenient, 1, func(s text) { f.add(history(s, store.Local())).To(output) })
 			d.Crash(streamtest.LoseState)
+			if f.step == "Peek at" { // a replay skips Peek, so its failure can't be set aside
+				send(d, "a=1 a=BAD")
+				expectError(t, d.Drain(), "offset 1", f.cause)
+				expect(t, "dead letters", dead(d), "")
+				return
+			}
 			feed(t, d, "a=1 a=BAD")
 			feed(t, d, "a=2")
 			expect(t, "output", written(d, output), "a=1 a=12")

@@ -1,0 +1,131 @@
+// Package internal_test checks rules that hold for the repository as a whole.
+package internal_test
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/penstock-go/penstock/"
+
+// layers lists the packages from the top. A package may import only from later
+// lines. A name covers its subpackages, unless they are listed. A star marks
+// pure logic, which does no I/O, starts no goroutine and reads no clock.
+var layers = []string{
+	"benchmarks cmd examples internal/cmd internal/e2e",
+	"examples/internal",
+	"internal/testenv",
+	"internal/localkafka internal/localpg",
+	"internal/child",
+	"stream/streamtest",
+	"stream",
+	"checkpoint/postgres checkpoint/pebblesink checkpoint/checkpointtest",
+	"internal/engine",
+	"internal/control internal/restore",
+	"internal/group internal/fetch internal/commit",
+	"txn",
+	"internal/statedb internal/topics internal/telemetry",
+	"internal/backoff internal/hook",
+	"internal/plan* internal/operator*",
+	"internal/task*",
+	"internal/align*",
+	"checkpoint*",
+	"processor*",
+	"store*",
+	"internal/cache*",
+	"internal/wire* internal/bytemap*",
+	"serde*",
+}
+
+var (
+	heavy = []string{"github.com/twmb/franz-go", "github.com/jackc/pgx", "github.com/cockroachdb/pebble", "go.opentelemetry.io"}
+	clock = strings.Fields("time.Now time.Since time.Until time.Sleep time.After time.AfterFunc time.Tick time.NewTimer time.NewTicker " +
+		"context.WithTimeout context.WithDeadline context.AfterFunc")
+	repository = os.DirFS("..")
+)
+
+// layerOf returns a package's line in layers, or -1, and the name that covers it.
+func layerOf(pkg string) (line int, name string, pure bool) {
+	for ; pkg != "."; pkg = path.Dir(pkg) {
+		for line, names := range layers {
+			for name := range strings.FieldsSeq(names) {
+				if name, pure := strings.CutSuffix(name, "*"); name == pkg {
+					return line, name, pure
+				}
+			}
+		}
+	}
+	return -1, "", false
+}
+
+// goFiles returns the text of each file that the go command builds or tests.
+func goFiles(t *testing.T) map[string]string {
+	files := map[string]string{}
+	err := fs.WalkDir(repository, ".", func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case err != nil || name == ".":
+			return err
+		case d.IsDir() && (d.Name() == "testdata" || strings.ContainsAny(d.Name()[:1], "._")):
+			return fs.SkipDir
+		case path.Ext(name) == ".go":
+			text, err := fs.ReadFile(repository, name)
+			files[name] = string(text)
+			return err
+		}
+		return nil
+	})
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found %d Go files: %v", len(files), err)
+	}
+	return files
+}
+
+func TestPackagesKeepToTheirLayers(t *testing.T) {
+	for name, text := range goFiles(t) {
+		if strings.HasSuffix(name, "_test.go") {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, text, parser.SkipObjectResolution)
+		if err != nil {
+			t.Fatal(err)
+		}
+		line, own, pure := layerOf(path.Dir(name))
+		if line < 0 {
+			t.Errorf("%s: add its package to layers", name)
+		}
+		for _, spec := range file.Imports {
+			imported := strings.Trim(spec.Path.Value, `"`)
+			if pkg, ours := strings.CutPrefix(imported, module); ours {
+				if below, other, _ := layerOf(pkg); below <= line && other != own {
+					t.Errorf("%s imports %s, which is not below it", name, pkg)
+				}
+			}
+			if pure && slices.ContainsFunc(heavy, func(prefix string) bool { return strings.HasPrefix(imported, prefix) }) {
+				t.Errorf("%s is pure logic, and imports %s", name, imported)
+			}
+		}
+		if pure {
+			checkPure(t, name, file)
+		}
+	}
+}
+
+func checkPure(t *testing.T, name string, file *ast.File) {
+	for node := range ast.Preorder(file) {
+		switch n := node.(type) {
+		case *ast.GoStmt:
+			t.Errorf("%s is pure logic, and starts a goroutine", name)
+		case *ast.SelectorExpr:
+			if x, ok := n.X.(*ast.Ident); n.Sel.Name == "Go" || ok && slices.Contains(clock, x.Name+"."+n.Sel.Name) {
+				t.Errorf("%s is pure logic, and calls %s", name, n.Sel.Name)
+			}
+		}
+	}
+}
