@@ -120,8 +120,8 @@ func TestWithCodecsSetsWhatIsStored(t *testing.T) {
 
 func TestConfigSet(t *testing.T) {
 	var got stream.Config
-	for name, value := range map[string]string{"commit.interval.ms": "1", " heartbeat.interval.ms ": " 2 ", "session.timeout.ms": "3", "transaction.timeout.ms": "4"} {
-		if err := got.Set(name, value); err != nil {
+	for name, value := range map[string]string{"commit.interval.ms": "1", "heartbeat.interval.ms": "2", "session.timeout.ms": "3", "transaction.timeout.ms": "4"} {
+		if err := got.Set(name+" ", " "+value); err != nil {
 			t.Error(err)
 		}
 	}
