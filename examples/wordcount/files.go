@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -22,41 +20,33 @@ import (
 //go:embed sample.txt
 var sample string
 
-type options struct {
-	*demo.Flags
-	top int
-}
-
-func parseFlags() (options, error) {
-	o := options{Flags: demo.NewFlags("wordcount", "lines", "word-counts")}
-	flag.IntVar(&o.top, "top", 10, "print the `N` most frequent words, or all with 0")
-	if err := o.Parse("[FILE...]"); err != nil {
-		return o, err
-	}
-	if o.top < 0 {
-		return o, errors.New("-top can't be negative")
-	}
-	return o, nil
-}
-
 // runOnFiles streams the files through an embedded broker, and prints the result.
-func (o options) runOnFiles(ctx context.Context, t *stream.Topology) error {
+func (o *options) runOnFiles(ctx context.Context, t *stream.Topology) error {
 	broker, err := demo.StartBroker(o.In, o.Out)
 	if err != nil {
 		return err
 	}
 	defer broker.Close()
+	counts := map[string]int64{}
 	err = broker.RunToEnd(ctx, t, o.Config, func(ctx context.Context, send func(*kgo.Record)) error {
-		return demo.ReadText(ctx, o.Args, sample, isSeparator, func(text []byte) { send(&kgo.Record{Topic: o.In, Value: text}) })
+		return demo.ReadText(ctx, o.Args, sample, isSeparator, func(text []byte) {
+			if o.lookUp != nil { // the database may hold the words of other runs too
+				_ = splitWords("", string(text), func(word string) { counts[word] = 0 })
+			}
+			send(&kgo.Record{Topic: o.In, Value: text})
+		})
 	})
 	if err != nil {
 		return err
 	}
-	counts := map[string]int64{}
-	err = broker.Read(ctx, o.Out, func(r *kgo.Record) (err error) {
-		counts[string(r.Key)], err = serde.Int64.Decode(r.Value)
-		return err
-	})
+	if o.lookUp != nil {
+		err = o.lookUp(ctx, counts)
+	} else {
+		err = broker.Read(ctx, o.Out, func(r *kgo.Record) (err error) {
+			counts[string(r.Key)], err = serde.Int64.Decode(r.Value)
+			return err
+		})
+	}
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,9 @@
 // counts the files ("-" is standard input) or a built-in sample on an embedded
 // broker, and prints the most frequent words. With -brokers it reads topic -in
 // and writes each word's count to topic -out until it is interrupted.
+//
+// With -commit postgres or -commit pebble the counts go to that database, in
+// the same transactions as the offsets.
 package main
 
 import (
@@ -24,26 +27,38 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lines := stream.NewTopic(o.In, serde.String, serde.String)
-	counts := stream.NewTopic(o.Out, serde.String, serde.Int64)
+	defer o.Close()
 
 	t := stream.NewTopology()
-	countWords(stream.From(t, lines)).To(counts)
-
-	if len(o.Config.Brokers) > 0 {
-		return demo.Run(ctx, t, o.Config)
+	totals := countWords(stream.From(t, stream.NewTopic(o.In, serde.String, serde.String)))
+	switch o.commit {
+	case "kafka":
+		totals.To(stream.NewTopic(o.Out, serde.String, serde.Int64))
+	case "postgres":
+		err = o.intoPostgres(ctx, totals)
+	case "pebble":
+		err = o.intoPebble(totals)
 	}
-	return o.runOnFiles(ctx, t)
+	if err != nil {
+		return err
+	}
+
+	if o.Embedded() {
+		return o.runOnFiles(ctx, t)
+	}
+	return demo.Run(ctx, t, o.Config)
 }
 
 func countWords(lines stream.Stream[string, string]) stream.Table[string, int64] {
-	words := stream.FlatMap(lines.DropTombstones(), func(_, line string, emit func(string)) error {
-		for word := range strings.FieldsFuncSeq(line, isSeparator) {
-			emit(strings.ToLower(word))
-		}
-		return nil
-	})
+	words := stream.FlatMap(lines.DropTombstones(), splitWords)
 	return stream.GroupBy(words, "by-word", func(_, word string) string { return word }).Count("totals")
+}
+
+func splitWords(_, line string, emit func(string)) error {
+	for word := range strings.FieldsFuncSeq(line, isSeparator) {
+		emit(strings.ToLower(word))
+	}
+	return nil
 }
 
 // A word is a run of letters, marks and digits.

@@ -43,6 +43,16 @@ func ReadText(ctx context.Context, names []string, sample string, isBreak func(r
 	return nil
 }
 
+// ReadLines is [ReadText] for lines that are records. It never cuts one, trims
+// the space around it, and skips those that are blank.
+func ReadLines(ctx context.Context, names []string, sample string, yield func([]byte)) error {
+	return ReadText(ctx, names, sample, func(rune) bool { return false }, func(line []byte) {
+		if line = bytes.TrimSpace(line); len(line) > 0 {
+			yield(line)
+		}
+	})
+}
+
 func readText(ctx context.Context, r io.Reader, isBreak func(rune) bool, yield func([]byte)) error {
 	// UTF-8, or what a byte order mark says.
 	pieces := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(encoding.Nop.NewDecoder())))
