@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs those of the named tools that are missing: cc (for the race detector),
-# java, make, maven, postgres. Where it cannot, it prints the command that will.
+# java, make, maven, pgbouncer, postgres.
+# Where it cannot, it prints the command that will.
 set -eu
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -28,6 +29,7 @@ for tool; do
 	java) has_java || need java default-jdk-headless java-latest-openjdk-devel openjdk ;;
 	make) has make || need make make make make ;;
 	maven) has mvn || need maven maven maven maven ;;
+	pgbouncer) has pgbouncer || has /usr/sbin/pgbouncer || need pgbouncer pgbouncer pgbouncer pgbouncer ;;
 	postgres) has_postgres || need postgres postgresql postgresql-server postgresql@17 ;;
 	*) echo "$0: unknown tool $tool" >&2 && exit 2 ;;
 	esac

@@ -47,6 +47,7 @@ func TestEveryCaseCatchesAFlaw(t *testing.T) {
 		"keys by stage":                 {"StageRenamed"},
 		"commits epoch by epoch":        {"FailedWriteLeavesNothing", "OneFencedTaskFailsAll"},
 		"denies a commit":               {"CancelledCommitTellsTheTruth"},
+		"drops the time":                {"DeadLettersCommitIntact"},
 		"confuses empty and null":       {"DeadLettersCommitIntact"},
 		"fences on Read":                {"ReadFencesNobody"},
 		"reuses owners":                 {"OpenFencesAnotherProcess", "OpenFencesItsOwnProcess"},

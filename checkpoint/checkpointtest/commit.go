@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/processor"
@@ -125,6 +126,8 @@ func deadLettersCommitIntact(t *trial) {
 	want[0].Key, want[0].Value = nil, []byte{}
 	want[1].Key, want[1].Value = []byte{}, nil
 	want[2].Key, want[2].Value = []byte("\x00\xff"), []byte("\\.\n\t'\x00")
+	// The first has no time. One far in the future is a cause of dead letters.
+	want[1].Time, want[2].Time, want[3].Time = time.UnixMilli(0), time.UnixMilli(1_700_000_000_123), time.UnixMilli(1<<62)
 	want[2].Step = "another step"
 	want[3].Headers = []processor.Header{{Key: "null"}, {Key: "", Value: []byte{}}, {Key: "\x00\xff", Value: []byte{0}}, {Key: "null"}}
 	want[3].Err = errors.New("bad record \x00\xff")
@@ -139,7 +142,7 @@ func deadLettersCommitIntact(t *trial) {
 	sameHeader := func(a, b processor.Header) bool { return a.Key == b.Key && sameBytes(a.Value, b.Value) }
 	for i, got := range t.wantDead(1, 2, 2, 256) {
 		w := want[i]
-		if got.Position != w.Position || got.Step != w.Step ||
+		if got.Position != w.Position || got.Step != w.Step || !got.Time.Equal(w.Time) ||
 			!sameBytes(got.Key, w.Key) || !sameBytes(got.Value, w.Value) || !slices.EqualFunc(got.Headers, w.Headers, sameHeader) ||
 			got.Err == nil || !strings.Contains(got.Err.Error(), "bad record") {
 			t.Fatalf("dead letter %d is\n%#v, want\n%#v", i, got, w)

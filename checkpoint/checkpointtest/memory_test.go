@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/processor"
@@ -192,6 +193,9 @@ func (m *memory) SavePlan(_ context.Context, app string, previous, next []byte) 
 func (m *memory) DeadLetters(_ context.Context, app string, yield func(processor.Error) bool) error {
 	byOffset := func(a, b processor.Error) int { return cmp.Compare(a.Offset, b.Offset) }
 	for _, l := range slices.SortedStableFunc(slices.Values(m.dead[app]), byOffset) {
+		if m.flaw == "drops the time" {
+			l.Time = time.Time{}
+		}
 		if m.flaw == "confuses empty and null" && len(l.Value) == 0 {
 			l.Value = nil
 		}

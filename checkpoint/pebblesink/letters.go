@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -16,6 +17,7 @@ type letter struct {
 	Topic     string   `json:"topic"`
 	Partition int32    `json:"partition"`
 	Offset    int64    `json:"offset"`
+	Time      *int64   `json:"time"` // in milliseconds
 	Step      string   `json:"step"`
 	Error     string   `json:"error"`
 	Key       []byte   `json:"key"`
@@ -38,7 +40,10 @@ func (db *DB) storeLetters(b *pebble.Batch, app string, dead []processor.Error) 
 		return err
 	}
 	for _, d := range dead {
-		l := letter{d.Topic, d.Partition, d.Offset, d.Step, fmt.Sprint(d.Err), d.Key, d.Value, nil}
+		l := letter{d.Topic, d.Partition, d.Offset, nil, d.Step, fmt.Sprint(d.Err), d.Key, d.Value, nil}
+		if !d.Time.IsZero() {
+			l.Time = new(d.Time.UnixMilli())
+		}
 		for _, h := range d.Headers {
 			l.Headers = append(l.Headers, header{[]byte(h.Key), h.Value})
 		}
@@ -62,6 +67,9 @@ func (db *DB) DeadLetters(_ context.Context, app string, yield func(processor.Er
 			e := processor.Error{
 				Position: processor.Position{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset},
 				Step:     l.Step, Key: l.Key, Value: l.Value, Err: errors.New(l.Error),
+			}
+			if l.Time != nil {
+				e.Time = time.UnixMilli(*l.Time).UTC()
 			}
 			for _, h := range l.Headers {
 				e.Headers = append(e.Headers, processor.Header{Key: string(h.Key), Value: h.Value})

@@ -8,6 +8,7 @@ import (
 	"math"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -20,6 +21,7 @@ type letter struct {
 	Topic        string   `db:"topic"`
 	Partition    int32    `db:"partition"`
 	Offset       int64    `db:"record_offset"`
+	Time         *int64   `db:"record_time_ms"` // timestamptz could not hold every Kafka timestamp
 	Step         string   `db:"step"`
 	Error        string   `db:"error"`
 	Detail       *string  `db:"detail"`
@@ -50,6 +52,9 @@ func appendLetters(letters []letter, app string, dead []processor.Error) []lette
 		l := letter{
 			App: app, Topic: d.Topic, Partition: d.Partition, Offset: d.Offset,
 			Step: storable(d.Step), Error: storable(fmt.Sprint(d.Err)), Key: d.Key, Value: d.Value,
+		}
+		if !d.Time.IsZero() {
+			l.Time = new(d.Time.UnixMilli())
 		}
 		if f, ok := errors.AsType[*fault](d.Err); ok && f.detail != "" {
 			l.Detail = new(storable(f.detail))
@@ -88,7 +93,7 @@ func (tx *transaction) storeLetters(ctx context.Context, letters []letter) error
 // and holds no connection while yield runs.
 func (db *DB) DeadLetters(ctx context.Context, app string, yield func(processor.Error) bool) error {
 	const pageSize = 256
-	sql := fmt.Sprintf(`SELECT id, topic, partition, record_offset, step, error, key, value, header_keys, header_values FROM %s
+	sql := fmt.Sprintf(`SELECT id, topic, partition, record_offset, record_time_ms, step, error, key, value, header_keys, header_values FROM %s
 WHERE app = $1 AND (topic, partition, record_offset, id) > ($2, $3, $4, $5)
 ORDER BY topic, partition, record_offset, id LIMIT %d`, db.tables.letters, pageSize)
 
@@ -102,7 +107,7 @@ ORDER BY topic, partition, record_offset, id LIMIT %d`, db.tables.letters, pageS
 				return err
 			}
 			return tx.each(ctx, sql, []any{app, l.Topic, l.Partition, l.Offset, id},
-				[]any{&id, &l.Topic, &l.Partition, &l.Offset, &l.Step, &l.Error, &l.Key, &l.Value, &l.HeaderKeys, &l.HeaderValues},
+				[]any{&id, &l.Topic, &l.Partition, &l.Offset, &l.Time, &l.Step, &l.Error, &l.Key, &l.Value, &l.HeaderKeys, &l.HeaderValues},
 				func() { page = append(page, l.asError()) })
 		})
 		if err != nil {
@@ -123,6 +128,9 @@ func (l letter) asError() processor.Error {
 	e := processor.Error{
 		Position: processor.Position{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset},
 		Step:     l.Step, Key: l.Key, Value: l.Value, Err: errors.New(l.Error),
+	}
+	if l.Time != nil {
+		e.Time = time.UnixMilli(*l.Time).UTC()
 	}
 	for i := range min(len(l.HeaderKeys), len(l.HeaderValues)) {
 		e.Headers = append(e.Headers, processor.Header{Key: string(l.HeaderKeys[i]), Value: l.HeaderValues[i]})

@@ -58,19 +58,20 @@ func (t ownTables) ddl() string {
 	PRIMARY KEY (app, topic, partition)
 );
 CREATE TABLE IF NOT EXISTS %[2]s (
-	id            bigint GENERATED ALWAYS AS IDENTITY,
-	app           text COLLATE "C" NOT NULL,
-	topic         text COLLATE "C" NOT NULL,
-	partition     integer NOT NULL,
-	record_offset bigint NOT NULL,
-	step          text NOT NULL,
-	error         text NOT NULL,
-	detail        text,
-	key           bytea,
-	value         bytea,
-	header_keys   bytea[],
-	header_values bytea[],
-	created_at    timestamptz NOT NULL DEFAULT now(),
+	id             bigint GENERATED ALWAYS AS IDENTITY,
+	app            text COLLATE "C" NOT NULL,
+	topic          text COLLATE "C" NOT NULL,
+	partition      integer NOT NULL,
+	record_offset  bigint NOT NULL,
+	record_time_ms bigint,
+	step           text NOT NULL,
+	error          text NOT NULL,
+	detail         text,
+	key            bytea,
+	value          bytea,
+	header_keys    bytea[],
+	header_values  bytea[],
+	created_at     timestamptz NOT NULL DEFAULT now(),
 	PRIMARY KEY (app, topic, partition, record_offset, id)
 );
 CREATE TABLE IF NOT EXISTS %[3]s (
