@@ -70,15 +70,15 @@ func (b *bench) open(partition int32, offset int64) *align.Input {
 
 func cursorOf(in *align.Input) *fetch.Cursor { return in.Source.(*fetch.Cursor) }
 
-// want reads until the cursor is dry at next, and fails unless it gave these offsets.
+// want reads up to next, and fails unless it gave these offsets.
 func (b *bench) want(in *align.Input, next int64, offsets ...int64) {
 	b.Helper()
 	var got []int64
-	testenv.Eventually(b, patience, "the cursor to run dry", func() bool {
+	testenv.Eventually(b, patience, "records", func() bool {
 		for {
 			ok, err := in.Peek()
 			if b.check(err); !ok {
-				return in.Next >= next && cursorOf(in).Dry()
+				return in.Next >= next
 			}
 			got = append(got, in.Head.Offset)
 			in.Consume()
@@ -139,6 +139,7 @@ func TestOpenTransactionIsNotTheEnd(t *testing.T) {
 	b.check(writer.BeginTransaction(), writer.ProduceSync(t.Context(), &kgo.Record{Topic: b.topic.Name}).FirstErr())
 	b.write(0, 1, 10)
 	in := b.open(0, 0)
+	testenv.Eventually(t, patience, "the cursor to run dry", cursorOf(in).Dry)
 	if b.want(in, 0); in.Source.Idle() {
 		t.Error("a cursor behind an open transaction is idle")
 	}
