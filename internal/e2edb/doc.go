@@ -1,0 +1,3 @@
+// Package e2edb tests whole apps that commit to PostgreSQL and Pebble, in this
+// process and as processes that are killed and frozen. It has only tests.
+package e2edb
