@@ -47,7 +47,7 @@ func (db *DB) run(ctx context.Context, begin string, lockTimeout time.Duration, 
 
 	tx := &transaction{db: db}
 	if tx.pgx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin + db.settingsSQL(lockTimeout)}); err != nil {
-		return classify(err, conn.Conn().IsClosed())
+		return fmt.Errorf("begin a PostgreSQL transaction: %w", classify(err, conn.Conn().IsClosed()))
 	}
 	if err = f(tx); err == nil {
 		return tx.commit(ctx)

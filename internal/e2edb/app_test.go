@@ -44,6 +44,7 @@ type app struct {
 	stream.Config
 	in, out string
 	admin   *kadm.Client
+	failure error // the last that fails saw
 }
 
 func newApp(t *testing.T, partitions int) *app {
@@ -104,7 +105,7 @@ func (a *app) run(f topology, p place, want ...string) {
 }
 
 // fails runs f until it stops with an error that mentions some text.
-func (a *app) fails(f topology, mention string) error {
+func (a *app) fails(f topology, mention string) {
 	a.t.Helper()
 	ctx, cancel := context.WithTimeout(a.t.Context(), patience)
 	defer cancel()
@@ -112,7 +113,7 @@ func (a *app) fails(f topology, mention string) error {
 	if err == nil || !strings.Contains(err.Error(), mention) {
 		a.t.Fatalf("Run returned %v, want an error that mentions %q", err, mention)
 	}
-	return err
+	a.failure = err
 }
 
 // into is the topology that copies its input to p.

@@ -3,7 +3,6 @@ package e2edb
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -73,7 +72,8 @@ func TestRejectedRowTakesItsRecordFromEverySink(t *testing.T) {
 			}).Into("items", p.sink(""))
 		}
 		a.send("a=1,2", "b=3,bad,4", "c=5")
-		failure, ok := errors.AsType[*processor.Error](a.fails(f, "partition 0 offset 1"))
+		a.fails(f, "partition 0 offset 1")
+		failure, ok := errors.AsType[*processor.Error](a.failure)
 		if rows := fmt.Sprint(p.rows()); !ok || string(failure.Value) != "3,bad,4" || strings.ContainsAny(rows, "bc") {
 			t.Fatalf("the app stopped with %#v and rows %s", failure, rows)
 		}
@@ -174,7 +174,7 @@ func TestReadAccessIsEnough(t *testing.T) {
 				for _, value := range []string{"1", "2"} {
 					must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: a.in, Key: []byte("a"), Value: []byte(value)}).FirstErr())
 					want = append(want, "a="+"12"[:len(want)+1])
-					a.run(func(in texts) { concat(in, store.Local()).Into("rows", p.sink("")) }, p, slices.Clone(want)...)
+					a.run(func(in texts) { concat(in, store.Local()).Into("rows", p.sink("")) }, p, want...)
 				}
 			})
 		})

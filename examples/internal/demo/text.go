@@ -27,7 +27,8 @@ func ReadText(ctx context.Context, names []string, sample string, isBreak func(r
 		return readText(ctx, strings.NewReader(sample), isBreak, yield)
 	}
 	for _, name := range names {
-		f, err := os.Stdin, error(nil)
+		var err error
+		f := os.Stdin
 		if name != "-" {
 			if f, err = os.Open(name); err != nil {
 				return err
