@@ -355,7 +355,7 @@ func TestStoredFormat(t *testing.T) {
 		"m/n":                              "1",
 		"m/p\x03app":                       "plan",
 		"m/o\x03app\x02in\x00\x00\x00\x00": fmt.Sprintf(`{"topic":"in","partition":0,"next":3,"meta":"meta","owner":%d}`, from.Owner),
-		"m/d\x03app\x02in\x00\x00\x00\x00" + zeros + "\x02" + zeros + "\x01": `{"topic":"in","partition":0,"offset":2,"step":"s","error":"e",` +
+		"m/d\x03app\x02in\x00\x00\x00\x00" + zeros + "\x02" + zeros + "\x01": `{"topic":"in","partition":0,"offset":2,"time":null,"step":"s","error":"e",` +
 			`"key":null,"value":"dg==","headers":[{"key":"aA==","value":null}]}`,
 	} {
 		got, closer, err := store.Get([]byte(key))
