@@ -1,6 +1,10 @@
 package processor
 
-import "github.com/penstock-go/penstock/internal/cache"
+import (
+	"time"
+
+	"github.com/penstock-go/penstock/internal/cache"
+)
 
 // Processor is a hand-written step that turns records with values V into ones
 // with values R. Each task has its own, and calls it from one goroutine. It is
@@ -25,6 +29,9 @@ type Context[K, R any] struct{ host Host[K, R] }
 type Host[K, R any] interface {
 	Emit(v R)
 	Forward(r Record[K, R])
+	SetTimer(t Timer[K])
+	CancelTimer(k K, name string)
+	Now(on Clock) time.Time
 	StoreScope() *cache.Scope
 }
 

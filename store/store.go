@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/penstock-go/penstock/internal/cache"
 	"github.com/penstock-go/penstock/internal/wire"
@@ -50,22 +51,33 @@ type Option struct{ apply func(*cache.Spec) }
 // to where the app began. Its code must give the same state for the same input.
 func Local() Option { return Option{func(s *cache.Spec) { s.Local = true }} }
 
+// TTL forgets an entry once event time is d past its last change. It does so
+// silently: a table sends no tombstone for it, so no row is deleted downstream.
+// Like a codec, d can't be changed under the same store name.
+func TTL(d time.Duration) Option {
+	return Option{func(s *cache.Spec) {
+		if s.TTL = d.Milliseconds(); s.TTL <= 0 {
+			s.Err = fmt.Errorf("a TTL of %v is less than a millisecond", d)
+		}
+	}}
+}
+
 // New declares a store. Its name must be unique in the app, and names its
 // changelog topic.
 func New[K, V any](name string, keys serde.Codec[K], values serde.Codec[V], options ...Option) Def[K, V] {
 	keys, values = serde.Bind(keys, name, true), serde.Bind(values, name, false)
-	spec := &cache.Spec{Name: name, Open: func(s *cache.Set, b cache.Backend, l cache.Log) cache.Store {
-		return cache.NewTable(s, name, values, b, l)
-	}}
-	if keys == nil || values == nil {
-		spec.Err = errors.New("a codec is nil")
-	} else {
-		spec.Format = serde.ID(keys) + " " + serde.ID(values)
+	spec := &cache.Spec{Name: name, Err: errors.New("a codec is nil")}
+	if keys != nil && values != nil {
+		spec = cache.NewSpec(name, serde.ID(keys), values)
 	}
 	for _, o := range options {
 		if o.apply != nil {
 			o.apply(spec)
 		}
+	}
+	if spec.TTL > 0 {
+		// Entries stored under another would never be removed.
+		spec.Format, spec.Agenda = fmt.Sprintf("%s ttl=%dms", spec.Format, spec.TTL), cache.NewAgendaSpec(name, spec.Local)
 	}
 	return Def[K, V]{spec, keys}
 }

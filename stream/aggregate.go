@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"github.com/penstock-go/penstock/internal/cache"
 	"github.com/penstock-go/penstock/internal/operator"
 	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/internal/task"
@@ -29,13 +28,33 @@ func (s Stream[K, V]) Reduce(name string, f func(V, V) V, options ...store.Optio
 // Merge joins two partial aggregates, and may be nil. With it, records are
 // combined before they are repartitioned, which is much faster; add then sees
 // partial aggregates only.
-func Aggregate[K, V, A any](s Stream[K, V], name string, add func(A, V) (A, error), merge func(A, A) A, options ...store.Option) Table[K, A] {
-	needFunc(s.out.graph, "Aggregate "+name, add)
-	return aggregate(s, name, aggregation[V, A]{
-		step: "Aggregate", merge: merge, codec: inherit[A](s.codecs.Values), keepsValues: true,
+func Aggregate[K, V, A any](g Grouped[K, V], name string, add func(A, V) (A, error), merge func(A, A) A, options ...store.Option) Table[K, A] {
+	a := aggregation[V, A]{
+		step: "Aggregate", merge: merge, keepsValues: true,
 		fold: func(acc A, _ bool, v V) (A, error) { return add(acc, v) },
-	}, options)
+	}
+	s, w := g.grouped()
+	if w != nil {
+		needFunc(w.records.out.graph, "Aggregate "+name, add)
+		a.codec = inherit[A](w.records.codecs.Values)
+		return aggregateWindows(w, name, a, options)
+	}
+	needFunc(s.out.graph, "Aggregate "+name, add)
+	a.codec = inherit[A](s.codecs.Values)
+	return aggregate(s, name, a, options)
 }
+
+// Grouped is what can be aggregated: a [Stream] by its keys, or the result of
+// [Window] by its keys and windows.
+type Grouped[K, V any] interface {
+	Count(name string, options ...store.Option) Table[K, int64]
+	Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V]
+
+	// grouped returns one of the two.
+	grouped() (Stream[K, V], *windowed[K, V])
+}
+
+func (s Stream[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return s, nil }
 
 // aggregation is how values V are folded into accumulators A.
 type aggregation[V, A any] struct {
@@ -89,16 +108,19 @@ func aggregate[K, V, A any](s Stream[K, V], name string, a aggregation[V, A], op
 // keep adds the step that holds an aggregate's store.
 func keep[K, V, A any](from *outlet[K, V], n *plan.Node, name string, codecs operator.Codecs[K, A], fold operator.Fold[V, A], options []store.Option) Table[K, A] {
 	def := derivedStore(name, codecs, options)
-	n.Stores, n.AtSeal = []*cache.Spec{def.Spec()}, true
+	uses(n, name, def.Spec())
+	n.AtSeal = true
 	out := then(from, n, func(t *task.Task, step task.StepID, next task.Next[K, A]) task.Next[K, V] {
 		return operator.Aggregate(t, step, def.Spec(), codecs.Keys, fold, next)
 	})
-	return Table[K, A]{Stream[K, A]{out: out, codecs: codecs, borrowed: true}, def}
+	return Table[K, A]{updates: Stream[K, A]{out: out, codecs: codecs, borrowed: true}, def: def}
 }
 
 // derivedStore declares a store that an operator maintains.
 func derivedStore[K, V any](name string, codecs operator.Codecs[K, V], options []store.Option) store.Def[K, V] {
 	def := store.New(name, codecs.Keys, codecs.Values, options...)
-	def.Spec().Derived, def.Spec().Err = true, nil // a missing codec has been reported
+	if def.Spec().Derived = true; codecs.Keys == nil || codecs.Values == nil {
+		def.Spec().Err = nil // it has been reported
+	}
 	return def
 }

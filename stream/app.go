@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/penstock-go/penstock/internal/engine"
 	"github.com/penstock-go/penstock/internal/plan"
@@ -21,6 +22,9 @@ func NewApp(t *Topology, c Config) (*App, error) {
 	config, inDefaults := c.forEngine(p)
 	if plan.CheckName(c.Name) != nil {
 		p.App = "app" // or each internal topic would repeat that fault
+	}
+	if c.CloseIdleAfter != 0 && slices.ContainsFunc(stages, func(s *plan.Stage) bool { return s.Local() && s.UsesTime() }) {
+		inTopology = errors.Join(inTopology, errors.New("Config.CloseIdleAfter goes by the wall clock, which the replay of a local store would not repeat; drop one of the two"))
 	}
 	if err := errors.Join(c.faults(), inDefaults, inTopology, p.Check(config.DeadLetterTopic)); err != nil {
 		return nil, err

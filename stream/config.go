@@ -65,6 +65,10 @@ type Config struct {
 	// MaxFuture is how far ahead of the clock a record's time may be before it
 	// is an error. The default is one hour.
 	MaxFuture time.Duration
+	// CloseIdleAfter, unless zero, lets event time run on with the wall clock
+	// once a task's inputs have been idle for that long, so that the last windows
+	// close. Results then depend on when records arrive, and more may be late.
+	CloseIdleAfter time.Duration
 
 	// DeadLetters says which errors are set aside, and where.
 	DeadLetters DeadLetters
@@ -111,6 +115,7 @@ func (c Config) faults() error {
 		value time.Duration
 	}{
 		{"CommitInterval", c.CommitInterval}, {"TransactionTimeout", c.TransactionTimeout}, {"StopTimeout", c.StopTimeout}, {"MaxFuture", c.MaxFuture},
+		{"CloseIdleAfter", c.CloseIdleAfter},
 		{"Group.SessionTimeout", c.Group.SessionTimeout}, {"Group.HeartbeatInterval", c.Group.HeartbeatInterval},
 	} {
 		refuse(d.value != 0 && d.value < time.Millisecond, "%s is %v, and must be at least a millisecond", d.name, d.value)
@@ -161,6 +166,7 @@ func (c Config) forEngine(p plan.Plan) (engine.Config, error) {
 		TransactionTimeout: cmp.Or(c.TransactionTimeout, 10*time.Second),
 		StopTimeout:        cmp.Or(c.StopTimeout, 25*time.Second),
 		MaxFuture:          cmp.Or(c.MaxFuture, time.Hour),
+		CloseIdleAfter:     c.CloseIdleAfter,
 		SessionTimeout:     group.SessionTimeout, HeartbeatInterval: group.HeartbeatInterval,
 		DeadLetterTopic: cmp.Or(c.DeadLetters.Topic, c.Name+"-dead-letters"), Accept: c.DeadLetters.policy(),
 		Log: cmp.Or(c.Logger, slog.Default()).With("app", c.Name),

@@ -7,7 +7,6 @@ import (
 	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/processor"
-	"github.com/penstock-go/penstock/store"
 )
 
 // Stream is a flow of records with keys K and values V. It may feed any number
@@ -161,26 +160,4 @@ func (s Stream[K, V]) keyed(step string) Stream[K, V] {
 		return s
 	}
 	return s.through(s.rekeyed+"-"+step, 0)
-}
-
-// Process runs a hand-written step, which may use the stores listed. Each task
-// calls open whenever it opens, and so has a processor of its own.
-func Process[K, V, R any, P processor.Processor[K, V, R]](s Stream[K, V], name string, open func() P, uses ...store.Ref) Stream[K, R] {
-	n := named(s.out.graph, "Process", name)
-	needFunc(s.out.graph, n.Label, open)
-	for _, ref := range uses {
-		if ref == nil || ref.Spec() == nil {
-			s.out.graph.Faultf("%s: a store was not made by store.New", n.Label)
-			continue
-		}
-		n.Stores = append(n.Stores, ref.Spec())
-	}
-	if len(n.Stores) > 0 {
-		s = s.keyed(name).owned(name)
-	}
-	out := withValues(s, then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K, R]) task.Next[K, V] {
-		return operator.Process(t, step, open(), n.Stores, next)
-	}))
-	out.borrowed = true
-	return out
 }

@@ -15,13 +15,14 @@ import (
 type Topic[K, V any] struct {
 	topic operator.Topic[K, V]
 	// custom is the partitioner that the user gave, if any.
-	custom plan.Partitioner
+	custom    plan.Partitioner
+	bootstrap bool
 }
 
 // NewTopic declares a topic that already exists, to read or to write.
 func NewTopic[K, V any](name string, keys serde.Codec[K], values serde.Codec[V]) Topic[K, V] {
 	codecs := operator.Codecs[K, V]{Keys: serde.Bind(keys, name, true), Values: serde.Bind(values, name, false)}
-	return Topic[K, V]{topic: operator.Topic[K, V]{Name: name, Codecs: codecs, Partitioner: wire.Partition}}
+	return Topic[K, V]{topic: operator.Topic[K, V]{Name: name, Codecs: codecs, Partitioner: partitioner(codecs.Keys)}}
 }
 
 // Name returns the topic's name.
@@ -48,6 +49,14 @@ func (t Topic[K, V]) WithPartitioner(f func(key []byte, n int32) int32) Topic[K,
 	return t
 }
 
+// Bootstrap has a task read the topic up to its present end before any other
+// input, whatever the timestamps, each time that it opens. Use it for a table
+// whose rows are newer than the backlog that is looked up in it.
+func (t Topic[K, V]) Bootstrap() Topic[K, V] {
+	t.bootstrap = true
+	return t
+}
+
 func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
 	if t.topic.Keys == nil || t.topic.Values == nil || t.topic.Partitioner == nil {
 		g.Faultf("topic %q lacks a codec or a partitioner; make it with NewTopic", t.Name())
@@ -59,7 +68,7 @@ func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
 // a partition starts at its beginning.
 func From[K, V any](t *Topology, topic Topic[K, V]) Stream[K, V] {
 	out := read(t.graph(), topic.declare(t.graph()), topic.topic)
-	out.node.Partitioner = topic.custom
+	out.node.Partitioner, out.node.Bootstrap = topic.custom, topic.bootstrap
 	return Stream[K, V]{out: out, codecs: topic.topic.Codecs}
 }
 
@@ -76,7 +85,7 @@ func read[K, V any](g *plan.Graph, declared *plan.Topic, topic operator.Topic[K,
 	}
 	out.node.Attach = func(t *task.Task) {
 		source := in(t, declared, topic)
-		source.Placements = placements(t, out.node, topic.Keys)
+		source.Placements, source.NeedsTime = placements(t, out.node, topic.Keys), out.node.FeedsTime
 		operator.Source(t, source, out.build(t))
 	}
 	return out
@@ -100,7 +109,13 @@ func placements[K any](t *task.Task, source *plan.Node, keys serde.Codec[K]) (al
 }
 
 // partitioner returns Java's way of placing the keys that a codec encodes.
-func partitioner[K any](serde.Codec[K]) plan.Partitioner { return wire.Partition }
+func partitioner[K any](keys serde.Codec[K]) plan.Partitioner {
+	windowed, ok := keys.(operator.Suffixed)
+	if !ok || windowed.KeySuffix() == 0 {
+		return wire.Partition
+	}
+	return func(key []byte, n int32) int32 { return wire.Partition(key[:max(len(key)-windowed.KeySuffix(), 0)], n) }
+}
 
 func write[K, V any](from *outlet[K, V], declared *plan.Topic, topic operator.Topic[K, V]) {
 	from.feed(from.graph.Add(&plan.Node{Label: "write", Writes: declared}), func(t *task.Task) task.Next[K, V] {
@@ -120,5 +135,5 @@ func internalTopic[K, V any](name string, kind plan.Kind, codecs operator.Codecs
 	if codecs.Keys != nil && codecs.Values != nil {
 		declared.Format = serde.ID(codecs.Keys) + " " + serde.ID(codecs.Values)
 	}
-	return declared, operator.Topic[K, V]{Codecs: codecs, Partitioner: wire.Partition}
+	return declared, operator.Topic[K, V]{Codecs: codecs, Partitioner: partitioner(codecs.Keys)}
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"runtime"
 
+	"github.com/penstock-go/penstock/internal/cache"
 	"github.com/penstock-go/penstock/internal/operator"
 	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/internal/task"
@@ -37,6 +38,9 @@ type outlet[K, V any] struct {
 	node  *plan.Node
 	// consumers build the steps that follow, once for each task.
 	consumers []func(*task.Task) task.Next[K, V]
+	// late gets the records that the steps in judges refuse as late, if it is set.
+	late   *outlet[K, V]
+	judges []*plan.Node
 }
 
 // newOutlet adds a node to the graph.
@@ -64,7 +68,16 @@ func (o *outlet[K, V]) feed(n *plan.Node, consumer func(*task.Task) task.Next[K,
 // then adds a step after from. Its operator is built by build.
 func then[K, V, K2, V2 any](from *outlet[K, V], n *plan.Node, build func(*task.Task, task.StepID, task.Next[K2, V2]) task.Next[K, V]) *outlet[K2, V2] {
 	to := newOutlet[K2, V2](from.graph, n)
-	from.feed(n, func(t *task.Task) task.Next[K, V] { return build(t, t.NewStep(n.Label), to.build(t)) })
+	from.feed(n, func(t *task.Task) task.Next[K, V] {
+		next := to.build(t)
+		for _, spec := range n.Stores {
+			// A table's own clock expires it, and not that of a step that only reads it.
+			if spec.TTL > 0 && (!spec.Derived || spec.Name == n.Clock) {
+				operator.Expire(t, spec, n.ClockIn(t))
+			}
+		}
+		return build(t, t.NewStep(n.Label), next)
+	})
 	return to
 }
 
@@ -81,6 +94,16 @@ func calling[F any](g *plan.Graph, step string, f F) *plan.Node {
 func named(g *plan.Graph, step, name string) *plan.Node {
 	g.Claim(name)
 	return &plan.Node{Label: step + " " + name}
+}
+
+// uses adds stores to the step of that name, with what each needs to expire.
+func uses(n *plan.Node, name string, specs ...*cache.Spec) {
+	n.Stores = append(n.Stores, specs...)
+	for _, spec := range specs {
+		if spec.TTL > 0 {
+			n.Stores, n.Clock = append(n.Stores, spec.Agenda), name
+		}
+	}
 }
 
 func needFunc[F any](g *plan.Graph, step string, f F) {

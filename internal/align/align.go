@@ -28,12 +28,23 @@ type Input struct {
 	Source Source
 	// Stamp, unless nil, gives a record's event time in place of its timestamp.
 	Stamp func(*wire.Record) int64
+	// First makes the input win ties, as a table does.
+	First bool
+	// Bootstrap is the offset up to which the input is read before any other.
+	Bootstrap int64
+	// Vouched is set for a repartition topic, whose end says nothing of how far
+	// its writers have come. It points to the time up to which they all have.
+	Vouched *int64
+	// Now is the wall clock. No writer can vouch for more, so a record from the
+	// future waits only for the moment at which it was first seen.
+	Now int64
 	// Next is the offset of the first record not yet consumed.
 	Next int64
 	// Head is that record, once Peek has found it.
 	Head wire.Record
 
 	peeked   bool
+	peekedAt int64
 	reader   wire.Reader
 	chunkEnd int64
 }
@@ -56,7 +67,7 @@ func (in *Input) Peek() (bool, error) {
 		}
 		// A fetch starts at a batch's first record, which may lie before Next.
 		if in.Head.Offset >= in.Next {
-			in.Next, in.peeked = in.Head.Offset, true
+			in.Next, in.peeked, in.peekedAt = in.Head.Offset, true, in.Now
 			if in.Stamp != nil {
 				in.Head.Time = in.Stamp(&in.Head)
 			}
@@ -64,6 +75,12 @@ func (in *Input) Peek() (bool, error) {
 	}
 	return true, nil
 }
+
+// HasHead reports whether the last Peek found a record.
+func (in *Input) HasHead() bool { return in.peeked }
+
+// Exhausted reports whether all that the log has has been consumed.
+func (in *Input) Exhausted() bool { return !in.peeked && !in.reader.More() && in.Source.Idle() }
 
 // Consume moves past Head.
 func (in *Input) Consume() { in.Next, in.peeked = in.Head.Offset+1, false }
@@ -79,24 +96,47 @@ const (
 )
 
 // Choose returns the index of the input whose record is next, or that must be
-// waited for, or that failed. Earlier inputs win ties.
+// waited for, or that failed. Earlier inputs win ties that First leaves open.
 func Choose(inputs []*Input) (int, Choice, error) {
-	best := -1
+	best, lagging := -1, -1
 	for i, in := range inputs {
 		ok, err := in.Peek()
 		switch {
 		case err != nil:
 			return i, Lagging, err
-		case ok:
-			if best < 0 || in.Head.Time < inputs[best].Head.Time {
-				best = i
-			}
-		case !in.Source.Idle():
+		case in.Next < in.Bootstrap && ok:
+			return i, Ready, nil
+		case in.Next < in.Bootstrap:
 			return i, Lagging, nil
+		case !ok && lagging < 0 && !in.Source.Idle():
+			lagging = i
+		case ok && (best < 0 || in.before(inputs[best])):
+			best = i
 		}
 	}
-	if best < 0 {
+	switch {
+	case lagging >= 0:
+		return lagging, Lagging, nil
+	case best < 0:
 		return 0, Idle, nil
+	case len(inputs) == 1:
+		return best, Ready, nil
 	}
-	return best, Ready, nil
+	// An input whose writers are behind goes first whatever its head, since
+	// their word that they have caught up comes through it.
+	needed := min(inputs[best].Head.Time, inputs[best].peekedAt)
+	chosen := best
+	for i, in := range inputs {
+		if i != best && in.Vouched != nil && *in.Vouched < needed {
+			chosen, needed = i, *in.Vouched
+		}
+	}
+	if !inputs[chosen].peeked {
+		return chosen, Lagging, nil
+	}
+	return chosen, Ready, nil
+}
+
+func (in *Input) before(other *Input) bool {
+	return in.Head.Time < other.Head.Time || in.Head.Time == other.Head.Time && in.First && !other.First
 }

@@ -63,7 +63,10 @@ func (m *Map[V]) sort(indexes []Index, numbers []uint64, agreed int) {
 // nothing for it.
 func (m *Map[V]) Seek(from []byte) (i Index, ok bool) {
 	if m.order == nil {
-		m.order = btree.NewBTreeGOptions(m.less, btree.Options{NoLocks: true})
+		m.order, m.ordered = btree.NewBTreeGOptions(m.less, btree.Options{NoLocks: true}), m.len
+		for _, i := range m.Sorted() {
+			m.order.Load(i)
+		}
 	}
 	for ; m.ordered < m.len; m.ordered++ {
 		m.order.Load(m.ordered)

@@ -27,7 +27,7 @@ func (t *Table[V]) Range(from, to []byte, yield func(key []byte, item Item[V]) b
 			key = t.entries.Key(i)
 			item, ok = t.read(i)
 		case r != nil:
-			key, item, ok = r.Key, t.decode(r), true
+			key, item, ok = r.Key, t.decode(r), !t.expired(r.Time)
 		default:
 			return
 		}

@@ -1,5 +1,7 @@
 package cache
 
+import "github.com/penstock-go/penstock/serde"
+
 // Spec declares a store, whatever its types.
 type Spec struct {
 	Name string
@@ -8,6 +10,10 @@ type Spec struct {
 	// Derived says that a table operator maintains the store, and user code
 	// may only read it.
 	Derived bool
+	// TTL, unless zero, is how many milliseconds of event time an entry outlives
+	// its last change. Agenda then keeps the times at which entries expire.
+	TTL    int64
+	Agenda *Spec
 	// Format names the key and value codecs.
 	Format string
 	// Err is what is wrong with the declaration, for the app to report.
@@ -16,10 +22,27 @@ type Spec struct {
 	Open func(*Set, Backend, Log) Store
 }
 
+// NewSpec declares a store whose keys are encoded as keyFormat says.
+func NewSpec[V any](name, keyFormat string, values serde.Codec[V]) *Spec {
+	return &Spec{Name: name, Format: keyFormat + " " + serde.ID(values), Open: func(s *Set, b Backend, l Log) Store {
+		return NewTable(s, name, values, b, l)
+	}}
+}
+
+// NewAgendaSpec declares the store of what a step must do at later times.
+func NewAgendaSpec(step string, local bool) *Spec {
+	spec := NewSpec(step+"-agenda", "agenda/v1", serde.String)
+	spec.Local = local
+	return spec
+}
+
 // Store is a *Table of some value type.
 type Store interface {
 	// FlushAll logs the changes of the open epoch.
 	FlushAll() error
+	Changed() bool
+	Expire(*Expiry)
+	ForgetExpired(key []byte) error
 }
 
 // FlushAll is Flush for a store whose changes go nowhere but its log.

@@ -22,16 +22,22 @@ const (
 	known               // present is right; otherwise the backend must be asked
 	dirty               // changed in the open epoch
 	used                // read since the last eviction
+	born                // had no value when the open epoch began
+	silent              // deleted because it expired, which is not passed on
 
-	epochShift  = 4
+	epochShift  = 6
 	epochMask   = 0xff << epochShift
-	weightShift = 12
+	weightShift = 14
 	weightUnit  = 16
 	maxWeight   = 1<<(32-weightShift) - 1
 )
 
 // Table is the cached part of one store, by encoded key.
 type Table[V any] struct {
+	// Unsent, unless nil, is given a row that is forgotten before a flush has passed it on.
+	Unsent func(key, value []byte, item Item[V]) error
+
+	expiry  *Expiry
 	set     *Set
 	name    string
 	codec   serde.Codec[V]
@@ -85,7 +91,7 @@ func (t *Table[V]) read(i bytemap.Index) (Item[V], bool) {
 		t.load(i, e)
 	}
 	e.Tag |= used
-	if e.Tag&present == 0 {
+	if e.Tag&present == 0 || t.expired(e.Value.Time) {
 		return Item[V]{}, false
 	}
 	if t.shape == Mutable {
@@ -102,7 +108,7 @@ func (t *Table[V]) Edit(key []byte) (item *Item[V], existed bool) {
 	if e.Tag&known == 0 {
 		t.load(i, e)
 	}
-	existed = e.Tag&present != 0
+	existed = e.Tag&present != 0 && !t.expired(e.Value.Time)
 	t.change(i, e, len(key))
 	if !existed {
 		e.Tag |= present
@@ -111,10 +117,25 @@ func (t *Table[V]) Edit(key []byte) (item *Item[V], existed bool) {
 	return &e.Value, existed
 }
 
+// EditAt is Edit for a change at some event time. The item keeps its latest.
+func (t *Table[V]) EditAt(key []byte, time int64) (item *Item[V], existed bool) {
+	item, existed = t.Edit(key)
+	if time > item.Time || !existed {
+		if t.expiry != nil {
+			t.expiry.moved(key, existed, item.Time, time)
+		}
+		item.Time = time
+	}
+	return item, existed
+}
+
 // Put gives key a value, which the table now owns.
 func (t *Table[V]) Put(key []byte, item Item[V]) {
 	i := t.insert(key)
 	e := t.entries.At(i)
+	if t.expiry != nil {
+		t.expiry.moved(key, e.Tag&present != 0, e.Value.Time, item.Time)
+	}
 	t.change(i, e, len(key))
 	e.Tag |= present
 	e.Value = item
@@ -174,8 +195,11 @@ func (t *Table[V]) Fail(err error) {
 // change notes that the caller is about to change e.
 func (t *Table[V]) change(i bytemap.Index, e *bytemap.Entry[Item[V]], keyLen int) {
 	t.touch(i, e)
-	if e.Tag&dirty != 0 {
+	if e.Tag &^= silent; e.Tag&dirty != 0 {
 		return
+	}
+	if e.Tag &^= born; e.Tag&(known|present) == known {
+		e.Tag |= born
 	}
 	if t.shape != Flat {
 		t.sample()
@@ -195,55 +219,4 @@ func (t *Table[V]) sample() {
 		t.typical = max(len(value), (3*t.typical+len(value))/4)
 		t.untilSample = 16
 	}
-}
-
-// encode returns e's value in the table's scratch space, or nil if it has none.
-func (t *Table[V]) encode(e *bytemap.Entry[Item[V]]) ([]byte, error) {
-	if e.Tag&present == 0 {
-		return nil, nil
-	}
-	value, err := t.codec.Append(t.scratch[:0], e.Value.Value)
-	if err != nil {
-		return nil, fmt.Errorf("encode a value of %q: %w", t.name, err)
-	}
-	t.scratch = wire.NotNull(value)
-	return t.scratch, nil
-}
-
-// loggable is encode for a change that the log must take.
-func (t *Table[V]) loggable(i bytemap.Index) (key, value []byte, err error) {
-	key = t.entries.Key(i)
-	if value, err = t.encode(t.entries.At(i)); err == nil {
-		err = t.log.Check(len(key) + len(value))
-	}
-	return key, value, err
-}
-
-// Flush logs each entry that changed in the open epoch, and passes it to visit
-// unless that is nil. A nil value is a delete. Visit must not change the table.
-func (t *Table[V]) Flush(visit func(key, value []byte, item *Item[V]) error) error {
-	for i := range t.entries.Visit(t.changed) {
-		key, value, err := t.loggable(i)
-		if err != nil {
-			return err
-		}
-		e := t.entries.At(i)
-		e.Tag &^= dirty
-		t.weigh(e, len(value))
-		t.log.Append(e.Value.Time, key, value)
-		if visit != nil {
-			if err := visit(key, value, &e.Value); err != nil {
-				return err
-			}
-		}
-	}
-	t.changed = t.changed[:0]
-	switch {
-	case t.backend == nil:
-		t.entries.Reset()
-		t.pointees = 0
-	case t.absent > 1024+t.entries.Len()/2:
-		t.evict(0, 0) // deleted keys slow ranges down, and free memory for nothing
-	}
-	return nil
 }

@@ -23,6 +23,7 @@ type Config struct {
 	Memory      int
 
 	CommitInterval, MaxFuture, StopTimeout                time.Duration
+	CloseIdleAfter                                        time.Duration
 	SessionTimeout, HeartbeatInterval, TransactionTimeout time.Duration
 
 	DeadLetterTopic string

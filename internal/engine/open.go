@@ -40,14 +40,16 @@ func (r *runner) open() (*opening, error) {
 	o := &opening{runner: r, stores: map[string]*statedb.Store{}}
 	config := task.Config{
 		ID: r.id, Committed: committed, Topics: r.taskTopics, Stores: map[string]task.Store{},
-		Attach: r.stage.Attach, Accept: r.config.Accept, MaxFuture: r.config.MaxFuture,
+		Attach: r.stage.Attach, Accept: r.config.Accept, MaxFuture: r.config.MaxFuture, CloseIdleAfter: r.config.CloseIdleAfter,
 	}
 	for i, position := range committed.Inputs {
 		input, err := r.resume(ctx, position, starts[i], ends[i])
 		if err != nil {
 			return nil, err
 		}
-		config.Inputs, config.Time = append(config.Inputs, input), max(config.Time, input.Progress.Time)
+		input.End = ends[i]
+		config.Inputs = append(config.Inputs, input)
+		config.Resume(input.Progress)
 	}
 	r.report.opened(config, ends)
 	if err := o.restore(ctx, &config, starts[0]); err != nil {
@@ -56,7 +58,7 @@ func (r *runner) open() (*opening, error) {
 
 	for i, name := range r.id.Topics {
 		cursor := r.fetcher.Open(r.topics[name], r.id.Partition, config.Inputs[i].Start, r.wake)
-		o.cursors, config.Inputs[i].Source = append(o.cursors, cursor), cursor
+		o.cursors, config.Inputs[i].Source, config.Inputs[i].SawEnd = append(o.cursors, cursor), cursor, cursor.SawEnd
 	}
 	o.line = &commit.Line{Pipeline: r.pipeline, Alone: r.alone, Committed: o.committed, Changed: r.nudge}
 	o.share, o.verified, o.last = r.budget.join(), time.Now(), committed.Inputs
@@ -89,7 +91,7 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 		return task.Input{Start: start, Progress: now}, r.checkRebuild(ctx, at.Topic, start)
 	}
 	was, ours, err := task.ParseProgress(at.Meta)
-	if now.Time, now.First = was.Time, was.First; !ours {
+	if now.Time, now.Clocks, now.First = was.Time, was.Clocks, was.First; !ours {
 		now.First = at.Next
 	}
 	differs := func(was, now string) bool { return was != "" && was != now }
@@ -194,8 +196,8 @@ func (o *opening) restore(ctx context.Context, config *task.Config, start int64)
 		return fmt.Errorf("local store %q must be rebuilt from offset %d of topic %q, which now begins at %d; bring back its state directory, or use a new app name",
 			o.stage.Stores[0].Name, mark.Next, topic.Name, start)
 	}
-	o.localSource, input.Start, config.Time, config.Local = source, mark.Next, mark.Time, true
-	return nil
+	o.localSource = source
+	return config.Replay(mark.Next, mark.Progress)
 }
 
 // source names a log so that no other, before or after, has the same name.

@@ -26,11 +26,12 @@ type opening struct {
 	line        *commit.Line
 	share       *share
 
-	settled  int       // committed epochs that the task has been told of
-	began    time.Time // of the open epoch's first work; zero while it has none
-	sealed   time.Time // when the last epoch was
-	awaited  *fetch.Cursor
-	verified time.Time // when the committer was last seen to agree
+	settled   int       // committed epochs that the task has been told of
+	began     time.Time // of the open epoch's first work; zero while it has none
+	sealed    time.Time // when the last epoch was
+	awaited   *fetch.Cursor
+	waitSince time.Time
+	verified  time.Time // when the committer was last seen to agree
 
 	mu   sync.Mutex
 	last []checkpoint.Position // as committed
@@ -59,6 +60,9 @@ func (o *opening) work() error {
 			return o.drain()
 		}
 		now := time.Now()
+		for _, c := range o.cursors {
+			c.Doubt(now)
+		}
 		limits := o.share.limits(o.task.CacheBytes())
 		o.task.Trim(limits.Cache)
 		o.task.SetCareful(now.Before(o.carefulUntil))
@@ -88,11 +92,16 @@ func (o *opening) work() error {
 				return err
 			}
 		case pause != task.Interrupted:
-			if alarm.Stop(); due {
-				alarm.Reset(wait)
-			} else if err := o.idleChores(pending); err != nil {
-				return err
+			if !due {
+				if err := o.idleChores(pending); err != nil {
+					return err
+				}
+				wait = time.Hour
 			}
+			if at, ok := o.task.NextTimer(); ok {
+				wait = min(wait, time.Until(at))
+			}
+			alarm.Reset(wait)
 			<-o.wake
 		}
 	}
@@ -165,7 +174,7 @@ func (o *opening) keep(s *task.Sealed) error {
 		mark := store.Mark()
 		switch {
 		case o.localSource != "":
-			mark.Source, mark.Next, mark.Time = o.localSource, s.To.Inputs[0].Next, s.Time
+			mark.Source, mark.Next, mark.Progress = o.localSource, s.To.Inputs[0].Next, s.To.Inputs[0].Meta
 		case len(change.Batches) > 0:
 			mark.Next = change.NextOffset
 		case time.Since(mark.Current) < time.Minute:
@@ -216,16 +225,35 @@ func (o *opening) recordFailed(err error) error {
 	return nil
 }
 
+// longWait is how long a task waits for an input before it says why.
+const longWait = 10 * time.Second
+
+func whyBehind(c *fetch.Cursor) string {
+	switch {
+	case c.Idle():
+		return "the tasks that write it are behind, or not running"
+	case c.Dry():
+		return "a transaction is open on it"
+	}
+	return "its broker is slow, or does not answer"
+}
+
 // await tells the fetcher which input holds the others up.
 func (o *opening) await(pause task.Pause, input int) {
 	var awaited *fetch.Cursor
 	if pause == task.Waiting {
 		awaited = o.cursors[input]
 	}
-	if awaited != o.awaited && len(o.cursors) > 1 {
+	switch {
+	case len(o.cursors) == 1:
+	case awaited != o.awaited || o.task.Moved():
 		for _, c := range o.cursors {
 			c.Await(c == awaited)
 		}
+		o.waitSince = time.Now()
+	case awaited != nil && time.Since(o.waitSince) > longWait:
+		o.config.Log.Warn("a task is waiting for one of its inputs", "task", o.id.String(), "topic", o.id.Topics[input], "because", whyBehind(awaited))
+		o.waitSince = time.Now().Add(time.Minute) // not to say so again at once
 	}
 	o.awaited = awaited
 	o.report.running(o.task.Muted(), o.cursors, awaited)

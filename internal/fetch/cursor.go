@@ -32,6 +32,10 @@ type Cursor struct {
 	state     atomic.Int32
 	end       atomic.Int64 // the high watermark, or -1
 
+	// The last answer was asked for at sawEnd, in Unix milliseconds, and came at heard.
+	sawEnd atomic.Int64
+	heard  atomic.Pointer[time.Time]
+
 	// The reader's own: the chunk that it took last.
 	reading  int
 	inflated []byte
@@ -141,6 +145,20 @@ func (c *Cursor) fail(err error) {
 
 // Idle implements [align.Source].
 func (c *Cursor) Idle() bool { return c.state.Load() == idle }
+
+// SawEnd returns a moment at which the log had no more, while the cursor is idle.
+func (c *Cursor) SawEnd() int64 { return c.sawEnd.Load() }
+
+// Doubt makes an idle cursor wait for a new answer if its last is overdue: the
+// broker hangs, or this process has been frozen.
+func (c *Cursor) Doubt(now time.Time) {
+	if c.Idle() && now.Sub(*c.heard.Load()) > 3*longestPoll {
+		c.fetcher.mu.Lock()
+		defer c.fetcher.mu.Unlock()
+		c.stable = -1
+		c.publish()
+	}
+}
 
 // Dry reports whether the broker has nothing more that may be read yet.
 func (c *Cursor) Dry() bool { return c.state.Load() >= blocked }

@@ -73,6 +73,7 @@ func (l *lane) run() {
 			case <-ctx.Done():
 			}
 		} else {
+			asked := time.Now()
 			resp, err := req.RequestWith(ctx, l.broker)
 			if err == nil {
 				err = kerr.ErrorForCode(resp.ErrorCode)
@@ -80,7 +81,7 @@ func (l *lane) run() {
 			if err == nil {
 				read(req, resp, asks)
 			}
-			l.deliver(asks, err != nil && ctx.Err() != nil)
+			l.deliver(asks, asked, err != nil && ctx.Err() != nil)
 		}
 		cancel()
 	}
@@ -167,7 +168,8 @@ func read(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, asks map[partitionKe
 	}
 }
 
-func (l *lane) deliver(asks map[partitionKey]*ask, cancelled bool) {
+func (l *lane) deliver(asks map[partitionKey]*ask, asked time.Time, cancelled bool) {
+	heard := time.Now()
 	f := l.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -193,7 +195,9 @@ func (l *lane) deliver(asks map[partitionKey]*ask, cancelled bool) {
 		}
 		c.stable = a.stable
 		c.end.Store(a.end)
+		c.heard.Store(&heard)
 		c.notify()
+		c.sawEnd.Store(asked.UnixMilli()) // last, so that it never vouches for an older state
 	}
 	// Only the first partition of a request is sure to get a batch of any size,
 	// and a partition can be asked for only once. So cursors take turns.

@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"fmt"
-
 	"github.com/penstock-go/penstock/internal/cache"
 	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/serde"
@@ -15,7 +13,7 @@ type Fold[V, A any] func(acc A, fresh bool, v V) (A, error)
 // key that changed to next.
 func Aggregate[K, V, A any](t *task.Task, step task.StepID, spec *cache.Spec, keys serde.Codec[K], fold Fold[V, A], next task.Next[K, A]) task.Next[K, V] {
 	table := t.Store(spec).(*cache.Table[A])
-	emitChanges(t, step, table, keys, next)
+	emitChanges(t, step, table, keys.Decode, next)
 	return foldInto(t, step, table, keys, fold)
 }
 
@@ -42,8 +40,7 @@ func foldInto[K, V, A any](t *task.Task, step task.StepID, table *cache.Table[A]
 		if err != nil {
 			return err
 		}
-		item, existed := table.Edit(key)
-		item.Time = max(item.Time, m.Time)
+		item, existed := table.EditAt(key, m.Time)
 		item.Value, err = fold(item.Value, !existed, v)
 		return err
 	}
@@ -64,29 +61,6 @@ func refuse(t *task.Task, step task.StepID, m *task.Meta) {
 	} else {
 		t.Refuse(step, ErrTombstone)
 	}
-}
-
-// emitChanges has the table's changed rows passed to next at each seal.
-func emitChanges[K, V any](t *task.Task, step task.StepID, table *cache.Table[V], keys serde.Codec[K], next task.Next[K, V]) {
-	var meta task.Meta
-	visit := func(key, value []byte, item *cache.Item[V]) error {
-		return t.FromState(key, value, func() error {
-			k, err := keys.Decode(key)
-			if err != nil {
-				return fmt.Errorf("decode a stored key: %w", err)
-			}
-			meta = task.Meta{Time: item.Time, Tombstone: value == nil}
-			if err := next(k, item.Value, &meta); err != nil {
-				return err
-			}
-			t.Step = step
-			return nil
-		})
-	}
-	t.OnSeal(func() error {
-		t.Step = step
-		return table.Flush(visit)
-	})
 }
 
 // partitioned is the log of a buffer whose keys belong to other tasks.

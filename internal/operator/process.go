@@ -8,17 +8,20 @@ import (
 	"github.com/penstock-go/penstock/processor"
 )
 
-// Process runs a user's processor with the given stores in scope.
-func Process[K, V, R any](t *task.Task, step task.StepID, p processor.Processor[K, V, R], stores []*cache.Spec, next task.Next[K, R]) task.Next[K, V] {
+// Process runs a user's processor with the given stores in scope. Timers is nil
+// unless the processor is timed.
+func Process[K, V, R any](t *task.Task, step task.StepID, p processor.Processor[K, V, R], stores []*cache.Spec, timers *Timers[K], next task.Next[K, R]) task.Next[K, V] {
 	h := &host[K, R]{out: emitter[K, R]{task: t, step: step, next: next}, scope: cache.Scope{Specs: stores}}
 	for _, spec := range stores {
 		h.scope.Stores = append(h.scope.Stores, t.Store(spec))
 	}
 	c := processor.NewContext[K, R](h)
+	if timers != nil {
+		timed := p.(processor.Timed[K, R])
+		h.timers = newTimers(h, *timers, func(timer processor.Timer[K]) error { return timed.OnTimer(c, timer) })
+	}
 	return func(k K, v V, m *task.Meta) error {
-		h.key, h.meta, h.scope.Time = k, *m, m.Time
-		h.meta.Tombstone = false
-		h.out.begin()
+		h.begin(k, *m)
 		return h.out.end(p.Process(c, task.Record(t.Source(), k, v, m)))
 	}
 }
@@ -30,6 +33,14 @@ type host[K, R any] struct {
 	key       K
 	meta      task.Meta
 	forwarded task.Meta
+	timers    *timers[K, R] // or nil
+}
+
+// begin sets up a call of the processor.
+func (h *host[K, R]) begin(k K, m task.Meta) {
+	m.Tombstone = false
+	h.key, h.meta, h.scope.Time = k, m, m.Time
+	h.out.begin()
 }
 
 func (h *host[K, R]) Emit(v R) { h.out.emit(h.key, v, &h.meta) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/processor"
+	"github.com/penstock-go/penstock/serde"
 )
 
 // What a mapper may return in place of a result.
@@ -17,6 +18,7 @@ var (
 var (
 	ErrNullKey   = errors.New("the record has no key")
 	ErrTombstone = errors.New("the record is a tombstone, which this step can't apply")
+	ErrLate      = errors.New("the record is late")
 )
 
 // FanOut passes each record to all of nexts in turn.
@@ -190,5 +192,29 @@ func GroupBy[K, V, K2 any](t *task.Task, step task.StepID, f func(K, V) K2, next
 		}
 		t.Step = step
 		return next(f(k, v), v, m)
+	}
+}
+
+// EncodeKeys replaces each key with its bytes, which are valid during the call.
+func EncodeKeys[K, V any](t *task.Task, step task.StepID, codec serde.Codec[K], next task.Next[[]byte, V]) task.Next[K, V] {
+	keys := Encoder[K]{Codec: codec}
+	return func(k K, v V, m *task.Meta) error {
+		t.Step = step
+		key, err := keys.Encode(k, m.NullKey)
+		if err != nil {
+			return err
+		}
+		return next(key, v, m)
+	}
+}
+
+// DecodeKeys undoes [EncodeKeys] for records that have a key.
+func DecodeKeys[K, V any](codec serde.Codec[K], next task.Next[K, V]) task.Next[[]byte, V] {
+	return func(key []byte, v V, m *task.Meta) error {
+		k, err := codec.Decode(key)
+		if err != nil {
+			return err
+		}
+		return next(k, v, m)
 	}
 }

@@ -4,6 +4,7 @@ package operator
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -71,6 +72,8 @@ type Topic[K, V any] struct {
 	// TimeInHeader carries event time in a header, for a topic whose timestamps
 	// the broker sets.
 	TimeInHeader bool
+	// NeedsTime fails a record that has no timestamp.
+	NeedsTime bool
 	// Placements stop the app at a key that is not where each of them puts it.
 	Placements []Placement
 }
@@ -127,6 +130,9 @@ func (s *source[K, V]) read(r *wire.Record) error {
 			return s.err
 		}
 		return s.next(s.key, s.value, &s.meta)
+	}
+	if r.Time < 0 && s.topic.NeedsTime {
+		return errors.New("the record has no timestamp, and a later step goes by event time; give the topic one with WithTime")
 	}
 	k, v, err := s.topic.Decode(r, &s.meta)
 	if err != nil {

@@ -37,6 +37,9 @@ type Topic struct {
 	// Kept is set by the planner on an internal topic whose reader commits to a
 	// database. That may be restored from a backup, so the topic is not purged.
 	Kept bool
+	// Reported is set by the planner if the topic must carry event time, and
+	// Loop if its writer in turn depends on its reader.
+	Reported, Loop bool
 }
 
 // Expires reports whether the topic's records are kept for a time. They then go
@@ -78,6 +81,19 @@ type Node struct {
 	Stores []*cache.Spec
 	// AtSeal says that the step emits once an epoch, not once a record.
 	AtSeal bool
+
+	// Clock is set for a step that goes by event time. It is the name under
+	// which the step's time is committed.
+	Clock string
+	// Delay is how far behind event time the step's results may be stamped.
+	Delay int64
+	// Table says that other inputs are looked up in the step's store.
+	Table bool
+	// Bootstrap says that a source is read to its end before the others.
+	Bootstrap bool
+	// FeedsTime and FeedsTable are set by the planner on a step that leads to one
+	// with a Clock, or with Table.
+	FeedsTime, FeedsTable bool
 }
 
 // Partitioner places an encoded key among n partitions.
@@ -94,7 +110,7 @@ type Sink struct {
 	Settle func(stateful bool)
 }
 
-// Graph is a topology as declared. Parents come before their children.
+// Graph is a topology as declared.
 type Graph struct {
 	nodes  []*Node
 	names  map[string]bool
@@ -113,6 +129,33 @@ func (g *Graph) Add(n *Node) *Node {
 	}
 	g.nodes = append(g.nodes, n)
 	return n
+}
+
+// sort puts parents before their children, and reports whether it could.
+func (g *Graph) sort() bool {
+	const visiting, done = 1, 2
+	state, faults := map[*Node]int{}, len(g.faults)
+	var sorted []*Node
+	var visit func(*Node)
+	visit = func(n *Node) {
+		switch state[n] {
+		case visiting:
+			g.Faultf("%s feeds itself", n.Label)
+		case 0:
+			if state[n] = visiting; n.Reads == nil && len(n.Parents) == 0 {
+				g.Faultf("%s has nothing to read", n.Label)
+			}
+			for _, p := range n.Parents {
+				visit(p)
+			}
+			state[n], sorted = done, append(sorted, n)
+		}
+	}
+	for _, n := range g.nodes {
+		visit(n)
+	}
+	g.nodes = sorted
+	return len(g.faults) == faults
 }
 
 // OnCut has settle called once the planner has filled in the nodes.

@@ -40,11 +40,13 @@ func (s *Stage) Local() bool { return len(s.Stores) > 0 && s.Stores[0].Local }
 
 // Attach builds the stage's operators in t.
 func (s *Stage) Attach(t *task.Task) {
+	s.attachInputs(t)
 	for _, n := range s.Nodes {
 		if n.Reads != nil {
 			n.Attach(t)
 		}
 	}
+	s.attachReports(t)
 }
 
 // ChangelogOf returns the topic that logs a store.
@@ -56,12 +58,18 @@ func ChangelogOf(store *cache.Spec) Topic {
 // fault of the topology.
 func (g *Graph) Stages() ([]*Stage, error) {
 	g.cut.Do(func() {
+		if !g.sort() {
+			g.frozen = true
+			return
+		}
 		for _, s := range components(g.nodes) {
 			s.handOver()
 		}
-		for _, s := range components(g.nodes) {
+		stages := components(g.nodes)
+		for _, s := range stages {
 			s.keepInputs()
 		}
+		traceTime(g.nodes, stages)
 		g.stages = components(g.nodes)
 		for _, s := range g.stages {
 			s.findTogether()

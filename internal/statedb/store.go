@@ -28,8 +28,8 @@ type Mark struct {
 	Source string `json:"source"`
 	// Next is the offset in that log of the first record not yet applied.
 	Next int64 `json:"next"`
-	// Time is the task's event time at Next, for a local store.
-	Time int64 `json:"time,omitempty"`
+	// Progress has the task's event time at Next, for a local store.
+	Progress string `json:"progress,omitempty"`
 	// Current is when the store was last known to lack nothing.
 	Current time.Time `json:"current"`
 }

@@ -42,12 +42,29 @@ func (t *Task) Read(topic string, stamp func(*wire.Record) int64, read func(*wir
 	}
 }
 
+// Order says how an input stands to the others: whether it wins ties, and
+// whether it is read to its end before they start.
+func (t *Task) Order(topic string, first, bootstrap bool) {
+	if i := slices.Index(t.config.ID.Topics, topic); i >= 0 {
+		if t.inputs[i].First = t.inputs[i].First || first; bootstrap {
+			t.inputs[i].Bootstrap = t.config.Inputs[i].End
+		}
+	}
+}
+
 // Partitions returns the partition count of a topic that the task reads or writes.
 func (t *Task) Partitions(topic string) int32 { return t.config.Topics[topic].Partitions }
 
 // OnSeal has flush called at each seal, before the flushes registered so far.
 // Steps are built after the ones that they feed, so they flush before them.
 func (t *Task) OnSeal(flush func() error) { t.onSeal = append(t.onSeal, flush) }
+
+// AfterSeal has keep called at each seal, when nothing more will be emitted
+// and the stores are about to be logged.
+func (t *Task) AfterSeal(keep func()) { t.afterSeal = append(t.afterSeal, keep) }
+
+// Grow counts memory that a step holds until the seal.
+func (t *Task) Grow(bytes int) { t.size += bytes }
 
 // Store returns the task's table for a store.
 func (t *Task) Store(spec *cache.Spec) cache.Store {

@@ -135,8 +135,8 @@ type originEnd struct {
 	key, value int32 // lengths, or -1 for null; headers take the rest
 }
 
-func (o *origins) add(from origin) (size int) {
-	r, before := from.record, len(o.bytes)
+func (o *origins) add(r *wire.Record) (size int) {
+	before := len(o.bytes)
 	o.bytes = append(append(append(o.bytes, r.Key...), r.Value...), r.Headers...)
 	o.ends = append(o.ends, originEnd{len(o.bytes), length(r.Key), length(r.Value)})
 	return len(o.bytes) - before + int(unsafe.Sizeof(originEnd{}))

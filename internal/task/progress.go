@@ -25,6 +25,8 @@ type Progress struct {
 	First int64 `json:"first,omitempty"`
 	// Time is the task's event time.
 	Time int64 `json:"time,omitempty"`
+	// Clocks has the time of each step whose own is not the task's.
+	Clocks map[string]int64 `json:"clocks,omitempty"`
 }
 
 // String returns p as it is stored.
@@ -32,6 +34,25 @@ func (p Progress) String() string {
 	p.Version = progressVersion
 	b, _ := json.Marshal(p) // strings and numbers always encode
 	return string(b)
+}
+
+// Resume makes event time start from the later of c's and p's.
+func (c *Config) Resume(p Progress) {
+	c.Time = max(c.Time, p.Time)
+	for name, time := range p.Clocks {
+		if c.Clocks == nil {
+			c.Clocks = map[string]int64{}
+		}
+		c.Clocks[name] = max(c.Clocks[name], time)
+	}
+}
+
+// Replay makes the task start at an earlier offset of its one input, which its
+// local stores reflect. Meta is what the task had sealed there.
+func (c *Config) Replay(from int64, meta string) error {
+	p, _, err := ParseProgress(meta)
+	c.Inputs[0].Start, c.Time, c.Clocks, c.Local = from, p.Time, p.Clocks, true
+	return err
 }
 
 // ParseProgress reads a position's Meta. It returns false for text that

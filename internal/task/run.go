@@ -1,16 +1,12 @@
 package task
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/align"
-	"github.com/penstock-go/penstock/internal/cache"
-	"github.com/penstock-go/penstock/internal/wire"
 	"github.com/penstock-go/penstock/processor"
 )
 
@@ -43,15 +39,29 @@ func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause,
 	if t.config.MaxFuture > 0 {
 		latest = now.Add(t.config.MaxFuture).UnixMilli()
 	}
+	t.setWall(now.UnixMilli())
 	for !interrupt.Load() {
+		if len(t.clocks) > 0 {
+			if done, err := t.advance(limits, interrupt); err != nil {
+				return 0, 0, err
+			} else if !done && t.Size() >= limits.Epoch {
+				return Full, 0, nil
+			} else if !done {
+				break
+			}
+		}
 		i, choice, err := align.Choose(t.inputs)
 		switch {
 		case err != nil:
 			return 0, 0, fmt.Errorf("read topic %q partition %d at offset %d: %w", t.config.ID.Topics[i], t.config.ID.Partition, t.inputs[i].Next, err)
+		case t.muted && t.replayed() && t.RaiseTime(t.config.Inputs[0].Progress.Time):
+			continue // what that brings about is committed too
 		case t.muted && t.replayed(), t.Size() >= limits.Epoch:
 			return Full, 0, nil
 		case choice == align.Lagging:
 			return Waiting, i, nil
+		case choice == align.Idle && t.runOn():
+			continue
 		case choice == align.Idle:
 			return Idle, 0, nil
 		}
@@ -60,6 +70,11 @@ func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause,
 		}
 		if t.tables.Grown() {
 			t.tables.Trim(limits.Cache)
+		}
+	}
+	if t.config.Local { // see advance
+		if _, err := t.advance(limits, interrupt); err != nil {
+			return 0, 0, err
 		}
 	}
 	return Interrupted, 0, nil
@@ -77,32 +92,48 @@ func (t *Task) replayed() bool { return t.inputs[0].Next >= t.config.Committed.I
 // process applies all of one record's effects, or none.
 func (t *Task) process(input int, latest int64) error {
 	in := t.inputs[input]
-	t.origin = origin{input, &in.Head}
-	eventTime, dead, size := t.eventTime, len(t.dead), t.size
-
+	if isReport(&in.Head) && t.internal(input) {
+		defer in.Consume()
+		return t.hear(input, &in.Head)
+	}
+	t.origin.input, t.origin.record, t.origin.fresh = input, &in.Head, true
+	before := t.mark()
 	err := t.deliver(latest)
-	if fault := t.fault(err); fault != nil {
+	if err != nil || t.tables.Err() != nil {
+		if err = t.undo(before, err); err != nil {
+			return err
+		}
+	} else {
+		t.keep()
+		t.passed(input)
+	}
+	in.Consume()
+	return nil
+}
+
+// mark is what undo goes back to.
+type mark struct{ dead, size int }
+
+func (t *Task) mark() mark { return mark{len(t.dead), t.size} }
+
+// undo removes the traces of a record that failed. It returns nil if the record
+// has become a dead letter.
+func (t *Task) undo(to mark, cause error) error {
+	if fault := t.fault(cause); fault != nil {
 		return fault
 	}
-	if err == nil {
-		t.keep()
-		in.Consume()
-		return nil
-	}
-
-	t.eventTime, t.dead, t.size = eventTime, t.dead[:dead], size
+	t.dead, t.size = t.dead[:to.dead], to.size
 	t.dropStaged()
 	t.sinks.drop()
 	if !t.tables.Undo() {
 		return ErrRedo
 	}
-	failure := t.failure(err)
+	failure := t.failure(cause)
 	// A muted record that fails did so before, and was set aside then.
-	if processor.IsTransient(err) || !t.muted && !t.config.Accept(&failure) {
+	if processor.IsTransient(cause) || !t.muted && !t.config.Accept(&failure) {
 		return &failure
 	}
 	t.setAside(failure)
-	in.Consume()
 	return nil
 }
 
@@ -114,7 +145,6 @@ func (t *Task) deliver(latest int64) (err error) {
 		return t.Unrepeatable(fmt.Errorf("timestamp %s is more than %v ahead of the clock; mend the producer, or raise Config.MaxFuture",
 			Time(record.Time).Format(time.RFC3339), t.config.MaxFuture))
 	}
-	t.eventTime = max(t.eventTime, record.Time)
 	for _, read := range t.readers[t.origin.input] {
 		if err := read(record); err != nil {
 			return err
@@ -129,77 +159,4 @@ func (t *Task) keep() {
 	if t.sinks.pending {
 		t.sinks.keep(t)
 	}
-}
-
-// fault returns the error that breaks the task, if err or a store has one.
-func (t *Task) fault(err error) error {
-	if err == nil {
-		return t.tables.Err()
-	}
-	if fault, ok := errors.AsType[cache.Fault](err); ok {
-		return fault
-	}
-	return t.tables.Err()
-}
-
-// Refuse makes a dead letter of the record being processed, which the step
-// can't use. Unlike an error, it leaves the record's other effects standing.
-func (t *Task) Refuse(step StepID, cause error) {
-	t.Step = step
-	t.setAside(t.failure(cause))
-}
-
-func (t *Task) setAside(letter processor.Error) {
-	if !t.muted {
-		t.dead = append(t.dead, letter)
-		t.size += len(letter.Key) + len(letter.Value) + len(t.origin.record.Headers) + 256
-	}
-}
-
-func (t *Task) failure(cause error) processor.Error {
-	r := t.origin.record
-	var stamp time.Time
-	if r.Time >= 0 {
-		stamp = Time(r.Time)
-	}
-	return processor.Error{
-		Position: t.Source(), Step: t.steps[t.Step], Err: cause, Time: stamp,
-		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Headers: wire.DecodeHeaders[processor.Header](r.Headers),
-	}
-}
-
-// Catch runs user code, and returns its panic as an error.
-func Catch(f func() error) (err error) {
-	defer catch(&err)
-	return f()
-}
-
-func catch(err *error) {
-	switch p := recover().(type) {
-	case nil:
-	case cache.Fault:
-		*err = p
-	case error:
-		*err = fmt.Errorf("panic: %w\n%s", p, debug.Stack())
-	default:
-		*err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-	}
-}
-
-// Time returns a timestamp as user code sees it.
-func Time(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
-
-// Fatal returns an error that stops the app whatever its dead-letter policy,
-// because the fault is in the program and not in one record.
-func Fatal(format string, args ...any) error { return cache.Misuse(format, args...) }
-
-// Unrepeatable returns the error for a failure that a replay would not meet
-// again. With local stores it can't be a dead letter, or rebuilt state would
-// hold a record that the first run left out.
-func (t *Task) Unrepeatable(err error) error {
-	if err == nil || !t.config.Local {
-		return err
-	}
-	failure := t.failure(err)
-	return Fatal("%w", &failure)
 }

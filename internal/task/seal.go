@@ -2,6 +2,7 @@ package task
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/penstock-go/penstock/checkpoint"
@@ -42,7 +43,7 @@ func (t *Task) Dirty() bool {
 			return true
 		}
 	}
-	return t.Size() > 0
+	return t.Size() > 0 || slices.ContainsFunc(t.reporters, func(r *reporter) bool { return r.due(t) })
 }
 
 // Seal closes the open epoch and starts the next. Tables emit their changed
@@ -87,14 +88,19 @@ func (t *Task) Seal() (*Sealed, error) {
 
 func (t *Task) flush() (err error) {
 	defer catch(&err)
-	// What the flush emits has no one input record behind it.
-	t.origin.record = &wire.Record{Offset: t.inputs[t.origin.input].Next - 1, Time: t.eventTime}
+	t.fromRow(nil, nil, t.eventTime)
 	for i := len(t.onSeal) - 1; i >= 0; i-- {
 		if err := t.onSeal[i](); err != nil {
 			return err
 		}
 	}
 	t.Step = 0
+	for _, keep := range t.afterSeal {
+		keep()
+	}
+	for _, r := range t.reporters {
+		r.report(t)
+	}
 	for _, store := range t.stores {
 		if err := store.table.FlushAll(); err != nil {
 			return err
@@ -105,13 +111,21 @@ func (t *Task) flush() (err error) {
 
 // FromState runs emit, which sends a table's row on during a seal. A dead
 // letter that it causes holds the row.
-func (t *Task) FromState(key, value []byte, emit func() error) error {
-	t.origin.record.Key, t.origin.record.Value = key, value
+func (t *Task) FromState(key, value []byte, time int64, emit func() error) error {
+	t.fromRow(key, value, time)
 	if err := emit(); err != nil {
 		return err
 	}
 	t.keep()
 	return nil
+}
+
+// fromRow makes a row of state the origin of what follows, which has no one
+// input record behind it.
+func (t *Task) fromRow(key, value []byte, time int64) {
+	o := &t.origin
+	o.row = wire.Record{Offset: t.inputs[o.input].Next - 1, Time: time, Key: key, Value: value}
+	o.record = &o.row
 }
 
 func (t *Task) sealError(err error, careful bool) error {
@@ -139,7 +153,7 @@ func (t *Task) reached() checkpoint.Checkpoint {
 	c := checkpoint.Checkpoint{Owner: t.from.Owner}
 	for i, in := range t.inputs {
 		progress, next := t.config.Inputs[i].Progress, in.Next
-		progress.Time = t.eventTime
+		progress.Time, progress.Clocks = t.eventTime, t.clockTimes()
 		if t.muted {
 			next = min(next, t.from.Inputs[i].Next) // markers may have carried the input past it
 		}

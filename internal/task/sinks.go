@@ -94,7 +94,7 @@ func (s *sinks) keep(t *Task) {
 	// Rows point to about what their record held, and rendering takes as much again.
 	s.size += s.pendingBytes + 2*(len(r.Key)+len(r.Value)+len(r.Headers))
 	if !t.stateful() {
-		s.size += s.origins.add(t.origin)
+		s.size += s.origins.add(r)
 		s.parts++
 	}
 	s.settle(true)

@@ -41,6 +41,10 @@ type Input struct {
 	// Start is the offset of the first record to process.
 	Start    int64
 	Progress Progress
+	// End is where the log ended when the task opened.
+	End int64
+	// SawEnd returns a moment at which the log had no more, while Source is idle.
+	SawEnd func() int64
 }
 
 // Store is where one of the task's stores is kept.
@@ -57,8 +61,9 @@ type Config struct {
 	// Inputs follow ID.Topics. An input that starts below its committed offset
 	// is replayed up to there for the sake of local stores, with results muted.
 	Inputs []Input
-	// Time is the event time at the inputs' Start.
+	// Time and Clocks are event time at the inputs' Start.
 	Time   int64
+	Clocks map[string]int64
 	Topics map[string]Topic
 	Stores map[string]Store
 	// Attach builds the stage's operators.
@@ -69,6 +74,11 @@ type Config struct {
 	Local bool
 	// MaxFuture is how far past the wall clock a timestamp may be. Zero is any.
 	MaxFuture time.Duration
+	// CloseIdleAfter, unless zero, is how long all inputs must be idle before
+	// event time runs on with the wall clock.
+	CloseIdleAfter time.Duration
+	// Unpaced lets the task report its time at every change, for tests.
+	Unpaced bool
 }
 
 // Task is one opening of one partition of a stage.
@@ -77,22 +87,23 @@ type Task struct {
 	// code or fails, so errors and panics are named at next to no cost.
 	Step StepID
 
-	config  Config
-	inputs  []*align.Input
-	readers [][]func(*wire.Record) error // for each input
-	steps   []string
-	shared  map[any]any
-	tables  cache.Set
-	onSeal  []func() error // downstream steps first
-	stores  []openStore
+	config    Config
+	inputs    []*align.Input
+	readers   [][]func(*wire.Record) error // for each input
+	steps     []string
+	shared    map[any]any
+	tables    cache.Set
+	onSeal    []func() error // downstream steps first
+	afterSeal []func()
+	stores    []openStore
 
-	from      checkpoint.Checkpoint // where the open epoch began
-	eventTime int64
-	muted     bool
+	from  checkpoint.Checkpoint // where the open epoch began
+	muted bool
 	// unsaved says that the checkpoint must be committed even if no record comes.
 	unsaved bool
 	origin  origin
 
+	timeline
 	output
 	sinks sinks
 	dead  []processor.Error
@@ -102,6 +113,8 @@ type Task struct {
 type origin struct {
 	input  int
 	record *wire.Record
+	fresh  bool        // see Moved
+	row    wire.Record // what record points to when it is a row of state
 }
 
 type openStore struct {
@@ -113,7 +126,7 @@ type openStore struct {
 // New makes a task. It may call user code, and returns its panic as an error.
 func New(c Config) (t *Task, err error) {
 	t = &Task{
-		config: c, from: c.Committed, eventTime: c.Time,
+		config: c, from: c.Committed, timeline: timeline{eventTime: c.Time, seen: c.Time},
 		readers: make([][]func(*wire.Record) error, len(c.Inputs)),
 		steps:   []string{"read"}, shared: map[any]any{},
 	}
@@ -125,6 +138,7 @@ func New(c Config) (t *Task, err error) {
 		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next
 	}
 	defer catch(&err)
+	t.upstream = make([]*upstream, len(c.Inputs))
 	c.Attach(t)
 	return t, nil
 }
@@ -132,8 +146,12 @@ func New(c Config) (t *Task, err error) {
 // ID returns which task this is.
 func (t *Task) ID() checkpoint.Task { return t.config.ID }
 
-// EventTime returns how far event time has come, in milliseconds.
-func (t *Task) EventTime() int64 { return t.eventTime }
+// Moved reports whether a record has been processed since the last call.
+func (t *Task) Moved() bool {
+	moved := t.origin.fresh
+	t.origin.fresh = false
+	return moved
+}
 
 // Muted reports whether the task is replaying input whose results are committed.
 func (t *Task) Muted() bool { return t.muted }

@@ -40,6 +40,10 @@ type Driver struct {
 	epochs  []checkpoint.Epoch // those committed that have rows for sinks
 	dead    []processor.Error
 	crashes []CrashPoint
+
+	now    time.Time
+	looks  int64 // how often idle tasks have seen the end of their input anew
+	latest int64 // event time
 }
 
 // New returns a driver in which each input and output topic has that many
@@ -55,7 +59,7 @@ func New(tb TB, t *stream.Topology, c stream.Config, partitions int32) *Driver {
 	if partitions < 1 {
 		tb.Fatalf("streamtest: a topic can't have %d partitions", partitions)
 	}
-	d := &Driver{tb: tb, config: (*engine.Engine)(app).Config(), topics: map[string]*topic{}}
+	d := &Driver{tb: tb, config: (*engine.Engine)(app).Config(), topics: map[string]*topic{}, now: time.Now().Truncate(time.Millisecond)}
 	d.Limit(1<<20, 64<<20)
 
 	external := map[string]int32{}
@@ -109,6 +113,37 @@ const maxRetries = 100
 // returns the error that would stop the app. It retries a transient error at
 // once, and returns it if it comes a hundred times in a row.
 func (d *Driver) Drain() error {
+	// Time crosses a repartition as idle tasks report it, a stage in each round.
+	for range d.layout.Stages {
+		if err := d.run(); err != nil {
+			return err
+		}
+		d.looks++
+	}
+	return d.run()
+}
+
+// Advance drains, moves a clock on in every partition, and drains again. Event
+// time moves from the latest that any task has reached.
+func (d *Driver) Advance(clock processor.Clock, by time.Duration) error {
+	if err := d.Drain(); err != nil {
+		return err
+	}
+	if clock == processor.WallTime {
+		d.now = d.now.Add(by)
+	} else {
+		d.latest += by.Milliseconds()
+		for _, w := range d.workers {
+			w.floor = d.latest
+		}
+	}
+	return d.Drain()
+}
+
+// Now returns the wall clock as the app sees it. It stands still, but for Advance.
+func (d *Driver) Now() time.Time { return d.now }
+
+func (d *Driver) run() error {
 	for busy := true; busy; {
 		busy = false
 		for _, w := range d.workers {
@@ -138,11 +173,12 @@ func (w *worker) step() (worked bool, err error) {
 	}
 	d := w.driver
 	w.task.Trim(d.limits.Cache)
-	_, _, failure := w.task.Run(time.Now(), d.limits, new(atomic.Bool))
+	raised := !w.task.Muted() && w.task.RaiseTime(w.floor)
+	_, _, failure := w.task.Run(d.now, d.limits, new(atomic.Bool))
 	if _, ofRecord := task.Failed(failure); failure != nil && !ofRecord {
 		return w.broken(failure)
 	}
-	if !w.task.Dirty() {
+	if !w.task.Dirty() && !raised {
 		return false, failure
 	}
 	sealed, err := w.task.Seal()
@@ -175,6 +211,7 @@ func (d *Driver) commit(w *worker, s *task.Sealed) (crashed bool) {
 				d.append(run)
 			}
 		}
+		d.latest = max(d.latest, s.Time)
 		if w.committed, d.dead = s.To, append(d.dead, s.Dead...); s.Parts != nil {
 			d.epochs = append(d.epochs, s.Epoch)
 		}

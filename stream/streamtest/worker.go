@@ -19,12 +19,12 @@ type worker struct {
 	id        checkpoint.Task
 	committed checkpoint.Checkpoint
 	stores    map[string]*memory
-	// localNext and localTime are what local stores reflect.
-	localNext, localTime int64
+	local     checkpoint.Position // what local stores reflect
 
 	task    *task.Task // nil until it is opened
 	careful bool
 	retries int
+	floor   int64 // event time, as Advance has set it
 }
 
 func newWorker(d *Driver, stage *plan.Stage, partition int32) *worker {
@@ -38,7 +38,7 @@ func newWorker(d *Driver, stage *plan.Stage, partition int32) *worker {
 
 // forget empties the worker's stores.
 func (w *worker) forget() {
-	w.stores, w.localNext, w.localTime = map[string]*memory{}, 0, 0
+	w.stores, w.local = map[string]*memory{}, checkpoint.Position{}
 	for _, spec := range w.stage.Stores {
 		w.stores[spec.Name] = &memory{}
 	}
@@ -48,19 +48,24 @@ func (w *worker) open() (err error) {
 	d := w.driver
 	config := task.Config{
 		ID: w.id, Committed: w.committed, Topics: map[string]task.Topic{}, Stores: map[string]task.Store{},
-		Attach: w.stage.Attach, Accept: d.config.Accept, MaxFuture: d.config.MaxFuture,
+		Attach: w.stage.Attach, Accept: d.config.Accept, MaxFuture: d.config.MaxFuture, CloseIdleAfter: d.config.CloseIdleAfter, Unpaced: true,
 	}
 	for name, n := range d.layout.Partitions {
 		config.Topics[name] = task.Topic{Partitions: n, Limit: wire.DefaultLimit}
 	}
 	for _, at := range w.committed.Inputs {
 		progress, _, _ := task.ParseProgress(at.Meta)
-		config.Time = max(config.Time, progress.Time)
+		config.Resume(progress)
 		source := &source{log: &d.topics[at.Topic].logs[w.id.Partition]}
-		config.Inputs = append(config.Inputs, task.Input{Source: source, Start: at.Next, Progress: progress})
+		config.Inputs = append(config.Inputs, task.Input{
+			Source: source, Start: at.Next, Progress: progress, End: int64(len(*source.log)),
+			SawEnd: func() int64 { return d.now.UnixMilli() + d.looks },
+		})
 	}
 	if w.stage.Local() {
-		config.Inputs[0].Start, config.Time, config.Local = w.localNext, w.localTime, true
+		if err := config.Replay(w.local.Next, w.local.Meta); err != nil {
+			return err
+		}
 	}
 	for _, spec := range w.stage.Stores {
 		store := task.Store{Backend: w.stores[spec.Name]}
@@ -93,7 +98,7 @@ func (w *worker) keep(s *task.Sealed) {
 			w.restore(store, change.Topic)
 		}
 	}
-	w.localNext, w.localTime = s.To.Inputs[0].Next, s.Time
+	w.local = s.To.Inputs[0]
 	w.task.Settle()
 }
 

@@ -1,0 +1,77 @@
+package cache
+
+import (
+	"fmt"
+
+	"github.com/penstock-go/penstock/internal/bytemap"
+	"github.com/penstock-go/penstock/internal/wire"
+)
+
+// encode returns e's value in the table's scratch space, or nil if it has none.
+func (t *Table[V]) encode(e *bytemap.Entry[Item[V]]) ([]byte, error) {
+	if e.Tag&present == 0 {
+		return nil, nil
+	}
+	value, err := t.codec.Append(t.scratch[:0], e.Value.Value)
+	if err != nil {
+		return nil, fmt.Errorf("encode a value of %q: %w", t.name, err)
+	}
+	t.scratch = wire.NotNull(value)
+	return t.scratch, nil
+}
+
+// loggable is encode for a change that the log must take.
+func (t *Table[V]) loggable(i bytemap.Index) (key, value []byte, err error) {
+	key = t.entries.Key(i)
+	if value, err = t.encode(t.entries.At(i)); err == nil {
+		err = t.log.Check(len(key) + len(value))
+	}
+	return key, value, err
+}
+
+// Changed reports whether the open epoch has changed the table.
+func (t *Table[V]) Changed() bool { return len(t.changed) > 0 }
+
+// EachChanged passes visit each item that changed in the open epoch, and which
+// it may change further in place.
+func (t *Table[V]) EachChanged(visit func(key []byte, item *Item[V]) error) error {
+	for i := range t.entries.Visit(t.changed) {
+		if e := t.entries.At(i); e.Tag&present != 0 {
+			if err := visit(t.entries.Key(i), &e.Value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Flush logs each entry that changed in the open epoch, and passes it to visit
+// unless that is nil. A nil value is a delete. Visit must not change the table.
+func (t *Table[V]) Flush(visit func(key, value []byte, item *Item[V]) error) error {
+	for i := range t.entries.Visit(t.changed) {
+		key, value, err := t.loggable(i)
+		if err != nil {
+			return err
+		}
+		e := t.entries.At(i)
+		e.Tag &^= dirty
+		t.weigh(e, len(value))
+		if value != nil || e.Tag&born == 0 { // a key that came and went leaves no trace
+			t.log.Append(e.Value.Time, key, value)
+		}
+		if visit != nil && e.Tag&silent == 0 {
+			if err := visit(key, value, &e.Value); err != nil {
+				return err
+			}
+		}
+	}
+	t.changed = t.changed[:0]
+	switch {
+	case t.backend == nil:
+		t.entries.Reset()
+		t.pointees = 0
+	case t.absent > 1024+t.entries.Len()/2:
+		t.evict(0, 0) // deleted keys slow ranges down, and free memory for nothing
+	}
+	return nil
+}

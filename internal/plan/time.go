@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/penstock-go/penstock/internal/task"
+)
+
+// traceTime follows the need for event time upstream, through stores and
+// internal topics.
+func traceTime(nodes []*Node, stages []*Stage) {
+	writers := map[*Topic]*Node{}
+	for _, n := range nodes {
+		if n.Writes != nil {
+			writers[n.Writes] = n
+		}
+	}
+	var needTime, needFirst func(*Node)
+	needTime = func(n *Node) {
+		if n.FeedsTime {
+			return
+		}
+		n.FeedsTime = true
+		for _, other := range nodes {
+			if slices.Contains(n.Parents, other) || sharesStore(n, other) {
+				needTime(other)
+			}
+		}
+		if n.Reads != nil && n.Reads.Kind != External {
+			n.Reads.Reported = true
+			needTime(writers[n.Reads])
+		}
+	}
+	needFirst = func(n *Node) {
+		n.FeedsTable = true
+		for _, p := range n.Parents {
+			if !p.FeedsTable {
+				needFirst(p)
+			}
+		}
+	}
+	for _, n := range nodes {
+		if n.Clock != "" {
+			needTime(n)
+		}
+		if n.Table {
+			needFirst(n)
+		}
+	}
+	for _, s := range stages {
+		s.findLoops(stages, writers)
+	}
+}
+
+func sharesStore(a, b *Node) bool {
+	for _, store := range a.Stores {
+		if slices.Contains(b.Stores, store) {
+			return true
+		}
+	}
+	return false
+}
+
+// findLoops marks the inputs that s feeds itself, however indirectly. Waiting
+// for their writers could mean waiting for s.
+func (s *Stage) findLoops(stages []*Stage, writers map[*Topic]*Node) {
+	fed := []*Stage{s}
+	writes := func(s *Stage, n *Node) bool { return n.Reads != nil && slices.Contains(s.Nodes, writers[n.Reads]) }
+	for i := 0; i < len(fed); i++ {
+		for _, other := range stages {
+			for _, n := range other.Nodes {
+				if writes(fed[i], n) {
+					fed, n.Reads.Loop = appendNew(fed, other), n.Reads.Loop || other == s
+				}
+			}
+		}
+	}
+}
+
+// ClockIn returns time as the step sees it in t.
+func (n *Node) ClockIn(t *task.Task) *task.Clock {
+	type key *Node
+	return task.Shared(t, key(n), func() *task.Clock {
+		if n.Reads != nil {
+			return t.InputClock(n.Reads.In(t.ID().App))
+		}
+		var parents []*task.Clock
+		for _, p := range n.Parents {
+			parents = appendNew(parents, p.ClockIn(t))
+		}
+		var held func() bool
+		if n.AtSeal {
+			held = t.Store(n.Stores[0]).Changed
+		} else if n.Clock == "" && len(parents) == 1 {
+			return parents[0]
+		}
+		return t.NewClock(n.Clock, n.Delay, held, parents...)
+	})
+}
+
+func (s *Stage) attachInputs(t *task.Task) {
+	for _, n := range s.Nodes {
+		if n.Reads == nil {
+			continue
+		}
+		topic := n.Reads.In(t.ID().App)
+		if t.Order(topic, n.FeedsTable, n.Bootstrap); n.Reads.Kind != External {
+			t.Internal(topic)
+		}
+		if n.Reads.Reported {
+			t.Follow(topic, !n.Reads.Loop)
+		}
+	}
+}
+
+func (s *Stage) attachReports(t *task.Task) {
+	var width int32
+	for _, input := range s.Inputs {
+		width = max(width, t.Partitions(input.In(t.ID().App)))
+	}
+	for _, n := range s.Nodes {
+		if n.Writes != nil && n.Writes.Reported {
+			t.Report(n.Writes.In(t.ID().App), n.ClockIn(t), width)
+		}
+	}
+}
+
+// UsesTime reports whether event time matters in the stage, or after it.
+func (s *Stage) UsesTime() bool {
+	return slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.FeedsTime })
+}

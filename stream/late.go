@@ -1,0 +1,53 @@
+package stream
+
+import (
+	"time"
+
+	"github.com/penstock-go/penstock/internal/operator"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/store"
+)
+
+// ErrLate is the cause in the dead letter of a record that came too late.
+var ErrLate = operator.ErrLate
+
+// Late returns the records of s that come too late for a window, join or
+// Distinct that reads s itself, once for each such step. They are then no dead
+// letters.
+func (s Stream[K, V]) Late() Stream[K, V] {
+	if s.out.late == nil {
+		s.out.late = newOutlet[K, V](s.out.graph, &plan.Node{Label: "Late", Parents: s.out.judges})
+	}
+	return s.via(s.out.late)
+}
+
+// judgedBy notes that n refuses late records of s. It returns a function that
+// builds their way out.
+func (s Stream[K, V]) judgedBy(n *plan.Node) func(*task.Task, task.StepID) task.Next[K, V] {
+	if s.out.judges = append(s.out.judges, n); s.out.late != nil {
+		s.out.late.node.Parents = s.out.judges
+	}
+	return func(t *task.Task, step task.StepID) task.Next[K, V] {
+		if late := s.out.late; late != nil && len(late.consumers) > 0 {
+			return late.build(t)
+		}
+		return operator.RefuseLate[K, V](t, step, n.ClockIn(t))
+	}
+}
+
+// Distinct drops a record if one with the same key was passed on less than
+// within before it, by event time. A record is late once event time is that far
+// past it. Tombstones pass by, and a record without a key becomes a dead letter.
+func (s Stream[K, V]) Distinct(name string, within time.Duration, options ...store.Option) Stream[K, V] {
+	n := named(s.out.graph, "Distinct", name)
+	late := s.judgedBy(n)
+	s = s.keyed(name)
+	codecs := operator.Codecs[K, bool]{Keys: resolve(s.out.graph, name, s.codecs.Keys, true), Values: serde.Bool}
+	spec := derivedStore(name, codecs, append([]store.Option{store.TTL(within)}, options...)).Spec()
+	uses(n, name, spec)
+	return s.via(then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
+		return operator.Distinct(t, step, spec, n.ClockIn(t), codecs.Keys, late(t, step), next)
+	}))
+}

@@ -1,0 +1,137 @@
+package stream
+
+import (
+	"errors"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/cache"
+	"github.com/penstock-go/penstock/internal/operator"
+	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/store"
+)
+
+// Window groups each key's records by event time, for Count, Reduce or
+// [Aggregate]. A window's state is removed when it closes, and no tombstone is
+// sent for that. Sessions need a merge.
+func Window[K, V any](s Stream[K, V], w Windows) Grouped[Windowed[K], V] {
+	g := s.out.graph
+	if w.windows.Kind == 0 {
+		w.err = errors.New("the windows were not made by Tumbling, Hopping, Sliding or Sessions")
+	}
+	if w.err != nil {
+		g.Faultf("Window: %w", w.err)
+		w = Tumbling(time.Second) // to go on and find other faults
+	}
+	// From here on keys are bytes, so that the aggregate needs no type for them.
+	codec := windowedCodec[K]{resolve(g, "Window", s.codecs.Keys, true), w.windows}
+	encoded := then(s.out, &plan.Node{Label: "Window " + w.windows.String()}, func(t *task.Task, step task.StepID, next task.Next[[]byte, V]) task.Next[K, V] {
+		return operator.EncodeKeys(t, step, codec.keys, next)
+	})
+	return &windowed[Windowed[K], V]{
+		records: Stream[[]byte, V]{encoded, operator.Codecs[[]byte, V]{Keys: operator.RawKeys{Format: serde.ID(codec.keys)}, Values: s.codecs.Values}, s.rekeyed, s.borrowed},
+		windows: w.windows, codec: codec, key: codec.key,
+		judgedBy: func(n *plan.Node) func(*task.Task, task.StepID) task.Next[[]byte, V] {
+			late := s.judgedBy(n)
+			return func(t *task.Task, step task.StepID) task.Next[[]byte, V] {
+				return operator.DecodeKeys(codec.keys, late(t, step))
+			}
+		},
+	}
+}
+
+// windowed is a stream in windows, whose results will have keys K.
+type windowed[K, V any] struct {
+	records  Stream[[]byte, V]
+	windows  operator.Windows
+	codec    serde.Codec[K]
+	key      func(key []byte, start, end int64) (K, error)
+	judgedBy func(*plan.Node) func(*task.Task, task.StepID) task.Next[[]byte, V]
+}
+
+func (w *windowed[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return Stream[K, V]{}, w }
+
+func (w *windowed[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
+	return aggregateWindows(w, name, counting[V](), options)
+}
+
+func (w *windowed[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
+	needFunc(w.records.out.graph, "Reduce "+name, f)
+	a := reducing(f, w.records.codecs.Values)
+	a.keepsValues = true
+	return aggregateWindows(w, name, a, options)
+}
+
+func aggregateWindows[K, V, A any](w *windowed[K, V], name string, a aggregation[V, A], options []store.Option) Table[K, A] {
+	s := w.records
+	g := s.out.graph
+	n := named(g, a.step, name)
+	if w.windows.Kind == operator.Sessions && a.merge == nil {
+		g.Faultf("%s: sessions are merged, so the merge function can't be nil", n.Label)
+	}
+	a.codec = resolve(g, name, a.codec, false)
+	combines := s.rekeyed != "" && a.merge != nil && w.windows.Kind == operator.Hopping
+	if !combines {
+		s = s.keyed(name)
+	}
+	var valueCopies serde.Codec[V]
+	if a.keepsValues && mutable[A]() && mutable[V]() {
+		s, valueCopies = s.copied(name), s.copyCodecs(name).Values
+	}
+	if !combines {
+		late := w.judgedBy(n)
+		return keepWindows(w, s.out, n, name, a, options, func(op operator.Window[K, V, A]) task.Next[[]byte, V] {
+			op.ValueCopies, op.Late = valueCopies, late(op.Task, op.Step)
+			return op.Records()
+		})
+	}
+
+	keys := operator.RawKeys{Format: serde.ID(s.codecs.Keys) + " in " + w.windows.String(), Suffix: operator.SpanSuffix}
+	declared, topic := internalTopic(s.rekeyed+"-"+name, plan.Repartition, operator.Codecs[[]byte, A]{Keys: keys, Values: a.codec})
+	declared.Format += " partial"
+	combiner := g.Add(&plan.Node{Label: "combine into", Writes: declared, Clock: name + ":combine"})
+	late := w.judgedBy(combiner)
+	s.out.feed(combiner, func(t *task.Task) task.Next[[]byte, V] {
+		return operator.CombineWindows(t, name, w.windows, combiner.ClockIn(t), in(t, declared, topic), a.fold, late(t, t.NewStep(name)))
+	})
+	partials := reducing(a.merge, a.codec)
+	return keepWindows(w, read(g, declared, topic), n, name, partials, options, func(op operator.Window[K, A, A]) task.Next[[]byte, A] {
+		// Only after its writer had been idle can a partial aggregate be late.
+		op.ValueCopies, op.Late = op.Copies, operator.RefuseLate[[]byte, A](op.Task, op.Step, op.Clock)
+		return op.Partials()
+	})
+}
+
+// keepWindows adds the step that holds the windows. Its input has values I.
+func keepWindows[K, V, I, A any](w *windowed[K, V], from *outlet[[]byte, I], n *plan.Node, name string, a aggregation[I, A], options []store.Option,
+	build func(operator.Window[K, I, A]) task.Next[[]byte, I],
+) Table[K, A] {
+	spec := operator.WindowStore(name, serde.ID(w.records.codecs.Keys), w.windows, a.codec, a.merge != nil)
+	agenda := timedStores(from.graph, n, name, spec, options)
+	n.AtSeal, n.Delay = !w.windows.Final, w.windows.Delay()
+	var copies serde.Codec[A]
+	if mutable[A]() {
+		copies = a.codec
+	}
+	out := then(from, n, func(t *task.Task, step task.StepID, next task.Next[K, A]) task.Next[[]byte, I] {
+		return build(operator.Window[K, I, A]{
+			Windows: w.windows, Task: t, Step: step, Clock: n.ClockIn(t), Store: spec, Agenda: agenda,
+			Fold: a.fold, Merge: a.merge, Codec: a.codec, Copies: copies, Key: w.key, Next: next,
+		})
+	})
+	return Table[K, A]{updates: Stream[K, A]{out: out, codecs: operator.Codecs[K, A]{Keys: w.codec, Values: a.codec}, borrowed: true}}
+}
+
+// timedStores gives the step of that name a store that it expires itself, and
+// returns the agenda by which it does.
+func timedStores(g *plan.Graph, n *plan.Node, name string, spec *cache.Spec, options []store.Option) *cache.Spec {
+	chosen := store.New(name, serde.Bool, serde.Bool, options...).Spec()
+	if chosen.TTL != 0 || chosen.Err != nil {
+		g.Faultf("%s: its state expires by itself, and can't have a TTL", n.Label)
+	}
+	spec.Derived, spec.Local = true, chosen.Local
+	agenda := cache.NewAgendaSpec(name, spec.Local)
+	n.Stores, n.Clock = []*cache.Spec{spec, agenda}, name
+	return agenda
+}
