@@ -68,6 +68,8 @@ var masks = func() (all [maxInline + 1]inlineKey) {
 	return all
 }()
 
+// probeOf reads, and masks out, some of a short key's spare capacity. No other
+// goroutine may be writing there.
 func probeOf(key []byte) (p probe) {
 	n := len(key)
 	if n > maxInline {

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/plan"
-	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/internal/topics"
 )
 
@@ -24,16 +24,19 @@ type offsetLog struct {
 	purgeWarned  bool
 }
 
-// note takes the positions of an epoch that has committed.
-func (l *offsetLog) note(app string, stage *plan.Stage, e *task.Sealed) {
+// note takes a task's committed positions.
+func (l *offsetLog) note(id checkpoint.Task, stage *plan.Stage, positions []checkpoint.Position) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, p := range e.To.Inputs {
-		offset := kadm.Offset{Topic: p.Topic, Partition: e.Task.Partition, At: p.Next, LeaderEpoch: -1}
+	for _, p := range positions {
+		if p.Next == checkpoint.None {
+			continue
+		}
+		offset := kadm.Offset{Topic: p.Topic, Partition: id.Partition, At: p.Next, LeaderEpoch: -1}
 		if stage.Database != nil {
 			offset.Metadata = p.Meta
 			l.mirror.Add(offset)
-		} else if slices.ContainsFunc(stage.Inputs, func(t plan.Topic) bool { return t.Kind == plan.Repartition && t.In(app) == p.Topic }) {
+		} else if slices.ContainsFunc(stage.Inputs, func(t plan.Topic) bool { return t.Kind == plan.Repartition && t.In(id.App) == p.Topic }) {
 			l.purge.Add(offset)
 		}
 	}

@@ -52,6 +52,9 @@ func (r *runner) open() (*opening, error) {
 		config.Resume(input.Progress)
 	}
 	r.report.opened(config, ends)
+	if r.stage.Database != nil { // so that an idle task mends the mirror too
+		r.offsets.note(r.id, r.stage, committed.Inputs)
+	}
 	if err := o.restore(ctx, &config, starts[0]); err != nil {
 		return nil, err
 	}
@@ -87,6 +90,9 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 	if r.stage.Database == nil && len(r.stored.Internal) > 0 {
 		now.Plan = r.stored.ID
 	}
+	if r.onlyCompacted(at.Topic) {
+		now.Current = time.Now().UnixMilli()
+	}
 	if at.Next == checkpoint.None {
 		return task.Input{Start: start, Progress: now}, r.checkRebuild(ctx, at.Topic, start)
 	}
@@ -107,6 +113,9 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 		err = plan.GrownError(at.Topic, was.Partitions, now.Partitions, r.stage.Stores[0].Name)
 	case at.Next < start && !r.onlyCompacted(at.Topic):
 		err = fmt.Errorf("offsets %d to %d of topic %q were deleted before they were processed; to skip them, %s", at.Next, start-1, at.Topic, r.howToReset())
+	case was.Current != 0 && at.Next < end && time.Since(task.Time(was.Current)) > r.settings[at.Topic].TombstoneLife():
+		err = fmt.Errorf("%s last read topic %q on %s, and deletes since then may have been compacted away; empty the sink's table and delete its offsets, so that it is rebuilt",
+			r.stage.Place(), at.Topic, task.Time(was.Current).Format(time.DateOnly))
 	case at.Next > end:
 		err = fmt.Errorf("the committed offset %d is past the end of topic %q, which is %d, so the log has lost records; %s", at.Next, at.Topic, end, r.howToReset())
 	}

@@ -11,11 +11,15 @@ import (
 	"github.com/penstock-go/penstock/internal/align"
 	"github.com/penstock-go/penstock/internal/group"
 	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/internal/topics"
 )
 
 // checkEdit refuses what the cluster's present state makes unsafe.
 func (s *setup) checkEdit(ctx context.Context) error {
+	if err := s.checkPlaces(ctx); err != nil {
+		return err
+	}
 	for name, t := range s.edit.Next.Internal {
 		if err := s.checkInternal(ctx, name, t); err != nil {
 			return err
@@ -37,6 +41,30 @@ func (s *setup) checkEdit(ctx context.Context) error {
 	for _, name := range s.edit.Drain {
 		if err := s.checkDrained(ctx, name); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkPlaces refuses an input whose offsets are in a place that the topology no
+// longer has. The plan kept there can't be read, so only the group tells.
+func (s *setup) checkPlaces(ctx context.Context) error {
+	for _, stage := range s.layout.Stages {
+		for _, input := range stage.Inputs {
+			if _, known := s.old.Inputs[input.Name]; known || input.Kind != plan.External {
+				continue
+			}
+			for p := range s.topics[input.Name].Partitions() {
+				at, err := s.cluster.Committed(ctx, checkpoint.Task{App: s.app, Partition: p, Topics: []string{input.Name}})
+				if topics.Denied(err) {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				if was, _, _ := task.ParseProgress(at[0].Meta); was.Place != "" && was.Place != stage.Place() {
+					return plan.MovedError(input.Name, was.Place, stage.Place())
+				}
+			}
 		}
 	}
 	return nil

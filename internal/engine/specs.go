@@ -45,6 +45,9 @@ func (s *setup) specs() []topics.Spec {
 			continue
 		case t.Kind == plan.Changelog || t.Kind == plan.TableHandOver:
 			spec.Required = topics.Settings{"cleanup.policy": "compact", "message.timestamp.type": "CreateTime"}
+			if t.Kind == plan.TableHandOver { // a restored database needs the deletes that it lost
+				spec.Preferred["delete.retention.ms"] = millis(keptFor)
+			}
 		case t.Expires():
 			spec.Required = topics.Settings{"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}
 			spec.Preferred["retention.ms"], spec.Preferred["retention.bytes"] = millis(keptFor), "-1"

@@ -158,7 +158,7 @@ func (o *opening) seal() error {
 
 // committed runs on the pipeline's goroutine.
 func (o *opening) committed(s *task.Sealed) error {
-	o.offsets.note(o.id.App, o.stage, s)
+	o.offsets.note(o.id, o.stage, s.To.Inputs)
 	o.mu.Lock()
 	o.last = s.To.Inputs
 	o.mu.Unlock()

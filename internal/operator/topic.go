@@ -125,6 +125,10 @@ func (s *source[K, V]) read(r *wire.Record) error {
 	if s.topic.Time != nil {
 		if !s.decoded { // this is a retry
 			r.Time = s.extractTime(r)
+			if err := s.task.CheckTime(r.Time); err != nil {
+				s.decoded = false
+				return err
+			}
 		}
 		if s.decoded = false; s.err != nil {
 			return s.err

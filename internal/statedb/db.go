@@ -61,7 +61,7 @@ func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, erro
 	}
 	db.failure, db.fail = context.WithCancelCause(context.Background())
 	db.options = &pebble.Options{
-		FS: d.fs, Logger: logger{db, log}, FormatMajorVersion: pebble.FormatTableFormatV6,
+		FS: guardedFS{d.fs, db}, Logger: logger{db, log}, FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize: int64(memory / 3), MemTableSize: 256 << 10, // nothing is written to it
 		L0CompactionThreshold: 12, L0StopWritesThreshold: 1000,
 		EventListener: &pebble.EventListener{
@@ -73,7 +73,7 @@ func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, erro
 	db.options.EnsureDefaults()
 
 	err := db.open()
-	if err != nil {
+	if err != nil && !db.isWedged() {
 		log.Warn("local state can't be opened, and will be rebuilt", "dir", d.path, "error", err)
 		if err = d.fs.RemoveAll(db.path()); err == nil {
 			db.failure, db.fail = context.WithCancelCause(context.Background())
@@ -135,38 +135,6 @@ func (db *DB) Apply(updates ...Update) error {
 	return nil
 }
 
-// Err returns the error that has ended the database, if one has.
-func (db *DB) Err() error { return context.Cause(db.failure) }
-
-// Failed is closed once Err is not nil.
-func (db *DB) Failed() <-chan struct{} { return db.failure.Done() }
-
-// ErrDamaged says that the database will be deleted when it is next opened.
-var ErrDamaged = errors.New("local state is damaged")
-
-func (db *DB) damaged(cause error) {
-	if f, err := db.dir.fs.Create(db.path(damageFile), ""); err == nil {
-		_ = f.Close() // without the file, the next run finds the damage again
-	}
-	db.fail(fmt.Errorf("%w in %s: %w", ErrDamaged, db.dir.path, cause))
-}
-
-func (db *DB) broken(cause error) {
-	db.fail(fmt.Errorf("local state in %s: %w", db.dir.path, cause))
-}
-
-// guard runs a call into Pebble, which never returns if Pebble gives up.
-func (db *DB) guard(call func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- call() }()
-	select {
-	case err := <-done:
-		return err
-	case <-db.wedged:
-		return db.Err()
-	}
-}
-
 // Close writes out the changes in memory, and releases the database.
 func (db *DB) Close() error {
 	close(db.stop)
@@ -178,25 +146,9 @@ func (db *DB) Close() error {
 		defer db.writing.Unlock()
 		db.gate.Lock()
 		defer db.gate.Unlock()
-		return db.pebble.Close()
+		if err := db.pebble.Close(); err != nil {
+			return fmt.Errorf("close local state in %s: %w", db.dir.path, err)
+		}
+		return nil
 	}))
-}
-
-// logger keeps Pebble from printing, and from ending the host program.
-type logger struct {
-	db  *DB
-	log *slog.Logger
-}
-
-func (l logger) Infof(string, ...any) {}
-
-func (l logger) Errorf(format string, args ...any) {
-	l.log.Warn("local state", "message", fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return, and Pebble's state does not allow a panic to unwind it.
-func (l logger) Fatalf(format string, args ...any) {
-	l.db.broken(fmt.Errorf(format, args...))
-	l.db.wedge.Do(func() { close(l.db.wedged) })
-	select {}
 }

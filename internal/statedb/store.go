@@ -87,10 +87,12 @@ func (s *Store) read(key []byte, decode func([]byte) error) error {
 		return nil
 	}
 	if err == nil {
-		if err := decode(value); err != nil {
-			s.db.damaged(err)
-		}
-		err = closer.Close()
+		func() {
+			defer func() { err = closer.Close() }() // also if a codec panics
+			if err := decode(value); err != nil {
+				s.db.damaged(err)
+			}
+		}()
 	}
 	if err != nil {
 		s.db.broken(err)

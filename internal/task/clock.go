@@ -25,6 +25,7 @@ type timeline struct {
 	eventTime int64
 	seen      int64 // the greatest timestamp of any input
 	wall      int64
+	latest    int64 // that a record may be stamped
 
 	clocks             []*Clock // parents first
 	outside, wallClock *Clock
@@ -93,13 +94,25 @@ func (t *Task) WallClock() *Clock {
 }
 
 func (t *Task) setWall(now int64) {
-	t.wall = now
+	if t.wall, t.latest = now, Never; t.config.MaxFuture > 0 {
+		t.latest = now + t.config.MaxFuture.Milliseconds()
+	}
 	for _, in := range t.inputs {
 		in.Now = now
 	}
 	if t.wallClock != nil {
 		t.wallClock.Now = max(t.wallClock.Now, now)
 	}
+}
+
+// CheckTime returns an error for a timestamp so far ahead that it would close
+// every window.
+func (t *Task) CheckTime(stamp int64) error {
+	if stamp <= t.latest || t.muted {
+		return nil
+	}
+	return t.Unrepeatable(fmt.Errorf("timestamp %s is more than %v ahead of the clock; mend the producer, or raise Config.MaxFuture",
+		Time(stamp).Format(time.RFC3339), t.config.MaxFuture))
 }
 
 // NextTimer returns when the wall clock next makes work for the task, if ever.

@@ -23,6 +23,9 @@ type Progress struct {
 	Plan string `json:"plan,omitempty"`
 	// First is the offset at which the app began to read the partition.
 	First int64 `json:"first,omitempty"`
+	// Current is when the position was committed, for an input that keeps its
+	// deletes only for a time. An idle task renews it.
+	Current int64 `json:"current,omitempty"`
 	// Time is the task's event time.
 	Time int64 `json:"time,omitempty"`
 	// Clocks has the time of each step whose own is not the task's.

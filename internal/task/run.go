@@ -35,10 +35,6 @@ const (
 // After an error that [Failed] recognises the task stands just before the
 // failed record, and can be sealed or run again. After any other it is broken.
 func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause, int, error) {
-	latest := int64(1<<63 - 1)
-	if t.config.MaxFuture > 0 {
-		latest = now.Add(t.config.MaxFuture).UnixMilli()
-	}
 	t.setWall(now.UnixMilli())
 	for !interrupt.Load() {
 		if len(t.clocks) > 0 {
@@ -65,7 +61,7 @@ func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause,
 		case choice == align.Idle:
 			return Idle, 0, nil
 		}
-		if err := t.process(i, latest); err != nil {
+		if err := t.process(i); err != nil {
 			return 0, 0, err
 		}
 		if t.tables.Grown() {
@@ -90,7 +86,7 @@ func Failed(err error) (*processor.Error, bool) {
 func (t *Task) replayed() bool { return t.inputs[0].Next >= t.config.Committed.Inputs[0].Next }
 
 // process applies all of one record's effects, or none.
-func (t *Task) process(input int, latest int64) error {
+func (t *Task) process(input int) error {
 	in := t.inputs[input]
 	if isReport(&in.Head) && t.internal(input) {
 		defer in.Consume()
@@ -98,7 +94,7 @@ func (t *Task) process(input int, latest int64) error {
 	}
 	t.origin.input, t.origin.record, t.origin.fresh = input, &in.Head, true
 	before := t.mark()
-	err := t.deliver(latest)
+	err := t.deliver()
 	if err != nil || t.tables.Err() != nil {
 		if err = t.undo(before, err); err != nil {
 			return err
@@ -137,13 +133,14 @@ func (t *Task) undo(to mark, cause error) error {
 	return nil
 }
 
-func (t *Task) deliver(latest int64) (err error) {
+func (t *Task) deliver() (err error) {
 	defer catch(&err)
 	record := t.origin.record
 	t.Step = 0
-	if record.Time > latest && !t.muted {
-		return t.Unrepeatable(fmt.Errorf("timestamp %s is more than %v ahead of the clock; mend the producer, or raise Config.MaxFuture",
-			Time(record.Time).Format(time.RFC3339), t.config.MaxFuture))
+	if record.Time > t.latest {
+		if err := t.CheckTime(record.Time); err != nil {
+			return err
+		}
 	}
 	for _, read := range t.readers[t.origin.input] {
 		if err := read(record); err != nil {

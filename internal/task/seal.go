@@ -33,13 +33,17 @@ type Change struct {
 // Size returns about how many bytes the open epoch would hold if it were sealed.
 func (t *Task) Size() int { return t.size + t.tables.Changed() + t.sinks.size }
 
+// renewEvery is how many milliseconds old a [Progress.Current] may get.
+const renewEvery = 3_600_000
+
 // Dirty reports whether the open epoch has anything to commit.
 func (t *Task) Dirty() bool {
 	if t.muted && t.replayed() || !t.muted && t.unsaved {
 		return true
 	}
 	for i, in := range t.inputs {
-		if in.Next != t.from.Inputs[i].Next && !t.muted {
+		current := t.config.Inputs[i].Progress.Current
+		if !t.muted && (in.Next != t.from.Inputs[i].Next || current != 0 && t.wall-current > renewEvery) {
 			return true
 		}
 	}
@@ -152,6 +156,9 @@ func (t *Task) sealError(err error, careful bool) error {
 func (t *Task) reached() checkpoint.Checkpoint {
 	c := checkpoint.Checkpoint{Owner: t.from.Owner}
 	for i, in := range t.inputs {
+		if current := &t.config.Inputs[i].Progress.Current; *current != 0 {
+			*current = max(*current, t.wall)
+		}
 		progress, next := t.config.Inputs[i].Progress, in.Next
 		progress.Time, progress.Clocks = t.eventTime, t.clockTimes()
 		if t.muted {

@@ -134,7 +134,7 @@ func New(c Config) (t *Task, err error) {
 		t.inputs = append(t.inputs, &align.Input{Source: in.Source, Next: in.Start})
 		// An operator's reset must reach the copy that outlives the group's offsets.
 		was, _, _ := ParseProgress(c.Committed.Inputs[i].Meta)
-		t.unsaved = t.unsaved || was.Place != in.Progress.Place
+		t.unsaved = t.unsaved || was.Place != in.Progress.Place || in.Progress.Current-was.Current > renewEvery
 		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next
 	}
 	defer catch(&err)
