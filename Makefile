@@ -17,5 +17,5 @@ lint:
 	.cache/bin/golangci-lint run $(PKGS)
 
 bench:
-	@scripts/install-tools.sh java maven postgres pgbouncer
+	@scripts/install-tools.sh java maven postgres
 	go run ./benchmarks $(ARGS)

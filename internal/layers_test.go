@@ -19,7 +19,7 @@ const module = "github.com/penstock-go/penstock/"
 // lines. A name covers its subpackages, unless they are listed. A star marks
 // pure logic, which does no I/O, starts no goroutine and reads no clock.
 var layers = []string{
-	"benchmarks cmd examples internal/cmd internal/e2e",
+	"benchmarks cmd examples internal/cmd internal/e2e internal/e2edb internal/differential",
 	"examples/internal",
 	"internal/testenv",
 	"internal/localkafka internal/localpg",
@@ -31,7 +31,7 @@ var layers = []string{
 	"internal/control internal/restore",
 	"internal/group internal/fetch internal/commit",
 	"txn",
-	"internal/statedb internal/topics internal/telemetry",
+	"internal/statedb internal/topics",
 	"internal/backoff internal/hook",
 	"internal/plan* internal/operator*",
 	"internal/task*",

@@ -58,13 +58,13 @@ func Each(batches []Batch, visit func(*Record)) error {
 	return nil
 }
 
-// compressed returns a copy of b, compressed if that makes it smaller by a
-// third. Less is not worth what it costs the broker and every reader.
+// compressed returns a copy of b, compressed if that halves it. For less,
+// the writer, the broker and every reader would spend more than the bytes cost.
 func (b Batch) compressed() Batch {
 	scratch := Buffers.Get().(*[]byte)
 	defer Buffers.Put(scratch)
 	*scratch = s2.EncodeSnappy((*scratch)[:cap(*scratch)], b.Data)
-	if len(*scratch) <= len(b.Data)/3*2 {
+	if len(*scratch) <= len(b.Data)/2 {
 		b.Codec, b.Data = Snappy, *scratch
 	}
 	b.Data = bytes.Clone(b.Data)
