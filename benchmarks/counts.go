@@ -10,24 +10,20 @@ import (
 // A countChecker wants each key's counts to rise, and to end at the model's.
 // A side may leave out any count but the last.
 type countChecker struct {
-	ids       map[string]int
 	want, got []int64
+	name      func(id int) string
+	id        func(key []byte) int
+	suffix    int // the bytes at a key's end that play no part in its partition
 }
 
-// newCountChecker expects want[id] for the key name(id), and no record where that is zero.
-func newCountChecker(want []int64, name func(id int) string) *countChecker {
-	c := &countChecker{ids: make(map[string]int, len(want)), want: want, got: make([]int64, len(want))}
-	for id, count := range want {
-		if count > 0 {
-			c.ids[name(id)] = id
-		}
-	}
-	return c
+// newCountChecker expects want[id(key)] for a key, and no record where that is zero or the id is negative.
+func newCountChecker(want []int64, name func(id int) string, id func(key []byte) int) *countChecker {
+	return &countChecker{want: want, got: make([]int64, len(want)), name: name, id: id}
 }
 
 func (c *countChecker) record(r *kgo.Record) error {
-	id, ok := c.ids[string(r.Key)]
-	if !ok {
+	id := c.id(r.Key)
+	if id < 0 || c.want[id] == 0 {
 		return fmt.Errorf("key %q is not in the input", r.Key)
 	}
 	if len(r.Value) != 8 {
@@ -38,13 +34,14 @@ func (c *countChecker) record(r *kgo.Record) error {
 		return fmt.Errorf("key %q has the count %d after %d: repeated or out of order", r.Key, count, c.got[id])
 	}
 	c.got[id] = count
+	r.Key = r.Key[:len(r.Key)-c.suffix]
 	return checkPartition(r)
 }
 
 func (c *countChecker) end() error {
-	for key, id := range c.ids {
+	for id := range c.want {
 		if c.got[id] != c.want[id] {
-			return fmt.Errorf("key %q ends at %d, want %d", key, c.got[id], c.want[id])
+			return fmt.Errorf("key %q ends at %d, want %d", c.name(id), c.got[id], c.want[id])
 		}
 	}
 	return nil

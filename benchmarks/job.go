@@ -1,19 +1,28 @@
 package main
 
-import "github.com/twmb/franz-go/pkg/kgo"
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
 
 // jobs lists every job, in the order of the table.
-var jobs = []job{copyJob, wordcountJob, countJob, regroupJob, restartJob}
+var jobs = []job{copyJob, wordcountJob, countJob, regroupJob, tumblingJob, joinJob, restartJob}
 
 // A job is the harness's half of a benchmark: what goes in, and what must come out.
 type job struct {
 	name   string
 	inputs []input
 
-	// records is the length of each input in the first pass: a few seconds' work for a peer.
+	// records is the length of the first input in the first pass: a few seconds' work for a peer.
 	records int
 
-	// model returns a checker for the first n records of each input.
+	// settle is how much longer than usual the output may stand still before its end.
+	settle time.Duration
+
+	// model returns a checker for a pass of length n.
 	model func(n int) checker
 
 	// measure runs the job on one side. Nil means [trial.throughput].
@@ -27,7 +36,27 @@ type input struct {
 	// record appends record i to key and value, which are nil or empty.
 	// A record that is given no key has a null one.
 	record func(i int, key, value []byte) ([]byte, []byte)
+
+	// time returns record i's timestamp. Nil means the time of writing.
+	time func(i int) time.Time
+
+	// length returns the number of records in a pass of length n. Nil means n.
+	length func(n int) int
+
+	// closes ends each partition with one more record, which has a key of
+	// its own and is so much later that every window closes.
+	closes bool
 }
+
+func (in input) count(n int) int {
+	if in.length == nil {
+		return n
+	}
+	return in.length(n)
+}
+
+// epoch is where event time starts.
+var epoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // A checker compares one pass's output with what it must be.
 type checker interface {
@@ -44,4 +73,23 @@ func random(seed uint64, i int) uint64 {
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
 	z = (z ^ z>>27) * 0x94d049bb133111eb
 	return z ^ z>>31
+}
+
+func appendID(dst []byte, prefix string, id int) []byte {
+	return strconv.AppendInt(append(dst, prefix...), int64(id), 10)
+}
+
+// parseID undoes appendID. It returns -1 for any other text, and for an id of limit or more.
+func parseID(text []byte, prefix string, limit int) int {
+	digits, ok := bytes.CutPrefix(text, []byte(prefix))
+	if !ok || len(digits) == 0 || len(digits) > 1 && digits[0] == '0' {
+		return -1
+	}
+	id := 0
+	for _, d := range digits {
+		if id = id*10 + int(d-'0'); d < '0' || d > '9' || id >= limit {
+			return -1
+		}
+	}
+	return id
 }

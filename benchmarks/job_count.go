@@ -1,7 +1,5 @@
 package main
 
-import "strconv"
-
 // countJob counts records by their key, one of two million, with no repartition.
 var countJob = job{
 	name: "count",
@@ -12,7 +10,10 @@ var countJob = job{
 	model:   func(n int) checker { return countUsers(n, randomUser) },
 }
 
-const users = 2_000_000
+const (
+	users      = 2_000_000
+	userPrefix = "user-"
+)
 
 // randomUser is the user of record i, drawn evenly.
 func randomUser(i int) int {
@@ -20,9 +21,7 @@ func randomUser(i int) int {
 	return int(random(seed, i) % users)
 }
 
-func appendUser(dst []byte, user int) []byte {
-	return strconv.AppendInt(append(dst, "user-"...), int64(user), 10)
-}
+func appendUser(dst []byte, user int) []byte { return appendID(dst, userPrefix, user) }
 
 func click(user int, key, value []byte) ([]byte, []byte) {
 	return appendUser(key, user), append(value, "click"...)
@@ -34,5 +33,7 @@ func countUsers(n int, userOf func(i int) int) checker {
 	for i := range n {
 		counts[userOf(i)]++
 	}
-	return newCountChecker(counts, func(user int) string { return string(appendUser(nil, user)) })
+	return newCountChecker(counts,
+		func(user int) string { return string(appendUser(nil, user)) },
+		func(key []byte) int { return parseID(key, userPrefix, users) })
 }

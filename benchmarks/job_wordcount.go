@@ -11,7 +11,13 @@ var wordcountJob = job{
 		for i := range n * wordsPerLine {
 			counts[text.pick(random(textSeed, i))]++
 		}
-		return newCountChecker(counts, func(rank int) string { return text.words[rank] })
+		ranks := make(map[string]int, vocabulary) // from one, so that zero is no word
+		for rank, word := range text.words {
+			ranks[word] = rank + 1
+		}
+		return newCountChecker(counts,
+			func(rank int) string { return text.words[rank] },
+			func(key []byte) int { return ranks[string(key)] - 1 })
 	},
 }
 

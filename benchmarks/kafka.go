@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,7 +54,8 @@ func (k *kafka) client(opts ...kgo.Opt) (*kgo.Client, error) {
 
 // create makes a topic, and waits until its partitions have leaders.
 func (k *kafka) create(ctx context.Context, topic string) error {
-	if _, err := k.admin.CreateTopic(ctx, partitions, -1, nil, topic); err != nil {
+	forever := map[string]*string{"retention.ms": new("-1")} // event time is long ago
+	if _, err := k.admin.CreateTopic(ctx, partitions, -1, forever, topic); err != nil {
 		return fmt.Errorf("create topic %s: %w", topic, err)
 	}
 	return poll(ctx, "topic "+topic+" to appear", func() (bool, error) {
@@ -117,11 +119,16 @@ func sum(offsets kadm.ListedOffsets) (total int64) {
 	return total
 }
 
-// provide returns a topic that holds the first n records of an input, and
+// provide returns a topic that holds an input for a pass of length n, and
 // writes it unless an earlier pass or run has done so in full.
 func (k *kafka) provide(ctx context.Context, in input, n int) (string, error) {
 	topic := fmt.Sprintf("%s%s-%d-records", inputPrefix, in.name, n)
-	if ends, err := k.ends(ctx, topic); err == nil && sum(ends) == int64(n) {
+	n = in.count(n)
+	var closing []*kgo.Record
+	if in.closes {
+		closing = closingRecords(in, n)
+	}
+	if ends, err := k.ends(ctx, topic); err == nil && sum(ends) == int64(n+len(closing)) {
 		return topic, nil
 	}
 	log.Printf("writing %s", topic)
@@ -131,12 +138,24 @@ func (k *kafka) provide(ctx context.Context, in input, n int) (string, error) {
 	if err := k.create(ctx, topic); err != nil {
 		return "", err
 	}
-	return topic, k.write(ctx, topic, in, 0, n)
+	return topic, k.write(ctx, topic, in, 0, n, closing...)
 }
 
-// write appends an input's records from one index up to another. Those with a
+// closingRecords returns a record for each partition, an hour after the first n of an input.
+func closingRecords(in input, n int) []*kgo.Record {
+	records := make([]*kgo.Record, partitions)
+	_, value := in.record(n, nil, nil)
+	for i := 0; slices.Contains(records, nil); i++ {
+		r := &kgo.Record{Key: appendID(nil, "end-", i), Value: value, Timestamp: in.time(n).Add(time.Hour)}
+		r.Partition = keyPartition(r)
+		records[r.Partition] = r
+	}
+	return records
+}
+
+// write appends an input's records from one index up to another, and then last. Those with a
 // key go where Java's partitioner puts them, and the others round the partitions.
-func (k *kafka) write(ctx context.Context, topic string, in input, from, to int) error {
+func (k *kafka) write(ctx context.Context, topic string, in input, from, to int, last ...*kgo.Record) error {
 	const chunk = 50_000
 	client, err := k.client(
 		kgo.DefaultProduceTopic(topic),
@@ -164,12 +183,18 @@ func (k *kafka) write(ctx context.Context, topic string, in input, from, to int)
 			key, value = in.record(from+i, key[:0], value[:0])
 			r := &records[i]
 			r.Value, r.Timestamp, r.Partition = keep(value), now, int32((from+i)%partitions)
+			if in.time != nil {
+				r.Timestamp = in.time(from + i)
+			}
 			if key != nil {
 				r.Key = keep(key)
 				r.Partition = keyPartition(r)
 			}
 			client.Produce(ctx, r, produced.Promise())
 		}
+	}
+	for _, r := range last {
+		client.Produce(ctx, r, produced.Promise())
 	}
 	if err := errors.Join(produced.Err(), ctx.Err()); err != nil {
 		return fmt.Errorf("write %s: %w", topic, err)

@@ -132,7 +132,9 @@ func (t *trial) pass(ctx context.Context, proc *process, n int) (s sample, err e
 	if s, err = t.clock(ctx, proc, p); err != nil {
 		return s, err
 	}
-	s.records = n * len(p.inputs)
+	for _, in := range t.job.inputs {
+		s.records += in.count(n)
+	}
 	if err := proc.stop(); err != nil {
 		return s, err
 	}
@@ -170,7 +172,7 @@ func (t *trial) clock(ctx context.Context, proc *process, p *pass) (s sample, er
 func (t *trial) nextCommit(ctx context.Context, proc *process, p *pass, before int64) (visible int64, err error) {
 	quiet := time.Now()
 	err = proc.await(ctx, "commit more output or the rest of its input", func() (drained bool, err error) {
-		if time.Since(quiet) > t.commit+time.Second {
+		if time.Since(quiet) > t.commit+time.Second+t.job.settle {
 			quiet = time.Now()
 			if drained, err = p.drained(ctx); err != nil {
 				return false, err

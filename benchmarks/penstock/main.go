@@ -25,6 +25,8 @@ var jobs = map[string]job{
 	"wordcount": countWords,
 	"count":     countByKey,
 	"regroup":   countByValue,
+	"join":      settleOrders,
+	"tumbling":  countByMinute,
 	"restart":   countByKey,
 }
 

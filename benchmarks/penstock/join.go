@@ -1,0 +1,30 @@
+package main
+
+import (
+	"time"
+
+	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/stream"
+)
+
+type money struct {
+	Amount int64 `json:"amount"`
+}
+
+type settlement struct {
+	Amount int64  `json:"amount"`
+	Paid   *int64 `json:"paid"`
+}
+
+func settleOrders(t *stream.Topology, inputs []string, output string) {
+	orders := stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.JSON[money]()))
+	payments := stream.From(t, stream.NewTopic(inputs[1], serde.String, serde.JSON[money]()))
+	stream.LeftJoin(orders, payments, "settle", stream.Within(10*time.Minute).Grace(time.Minute),
+		func(order money, payment *money) (settlement, error) {
+			if payment == nil {
+				return settlement{Amount: order.Amount}, nil
+			}
+			return settlement{order.Amount, &payment.Amount}, nil
+		}).
+		To(stream.NewTopic(output, serde.String, serde.JSON[settlement]()))
+}
