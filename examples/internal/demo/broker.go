@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-go/penstock/stream"
 )
@@ -22,6 +23,9 @@ const Partitions = 4
 // and not for data that matters.
 type Broker struct {
 	*kfake.Cluster
+	// Watch, unless nil, gets the app's status every few milliseconds of [Broker.RunToEnd].
+	Watch func([]stream.TaskStatus)
+
 	client *kgo.Client
 }
 
@@ -36,13 +40,32 @@ func StartBroker(topics ...string) (*Broker, error) {
 		cluster.Close()
 		return nil, err
 	}
-	return &Broker{cluster, client}, nil
+	return &Broker{Cluster: cluster, client: client}, nil
 }
 
 // Close stops the broker, and forgets all that it held.
 func (b *Broker) Close() {
 	b.client.Close()
 	b.Cluster.Close()
+}
+
+// Slow moves a topic to a second node, which holds each fetch up for delay. The
+// other topics named stay on the first.
+func (b *Broker) Slow(topic string, delay time.Duration, others ...string) error {
+	slow, _, err := b.AddNode(-1, 0)
+	for partition := range int32(Partitions) {
+		err = errors.Join(err, b.MoveTopicPartition(topic, partition, slow))
+		for _, other := range others {
+			err = errors.Join(err, b.MoveTopicPartition(other, partition, 0))
+		}
+	}
+	b.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if b.CurrentNode() == slow {
+			b.SleepControl(func() { time.Sleep(delay) })
+		}
+		return nil, nil, false
+	})
+	return err
 }
 
 // RunEmbedded is [Broker.RunToEnd] on a broker that has only topic -in, and
@@ -112,6 +135,9 @@ func (b *Broker) Send(ctx context.Context, feed Feed) error {
 func (b *Broker) awaitEnd(ctx context.Context, app *stream.App) error {
 	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		tasks := app.Status()
+		if b.Watch != nil {
+			b.Watch(tasks)
+		}
 		if len(tasks) == 0 || slices.ContainsFunc(tasks, func(t stream.TaskStatus) bool { return t.State != stream.Running || t.Lag > 0 }) {
 			continue
 		}
