@@ -54,7 +54,8 @@ func Join[K, L, R, O any](l Stream[K, L], r Stream[K, R], name string, span Span
 
 // LeftJoin is [Join], and also calls f with nil for a left record that has found
 // no partner when its span and the grace are over. That result has the record's
-// own time, and is never late downstream. F may keep the pointer.
+// own time, and is never late downstream. A right record that is out of order by
+// more than the grace can still match afterwards. F may keep the pointer.
 func LeftJoin[K, L, R, O any](l Stream[K, L], r Stream[K, R], name string, span Span, f func(L, *R) (O, error)) Stream[K, O] {
 	needFunc(l.out.graph, "LeftJoin "+name, f)
 	return join(l, r, "LeftJoin", name, span, true, false, func(l *L, r *R) (O, error) { return f(*l, r) })

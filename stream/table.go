@@ -39,7 +39,8 @@ func (s Stream[K, V]) Table(name string, options ...store.Option) Table[K, V] {
 // which makes this an inner join. Tombstones pass by.
 //
 // The inputs are merged by event time, with the table first on ties, so a record
-// sees the rows that came before it even when the table lags.
+// sees the rows that came before it even when the table lags. If either side has
+// been repartitioned, it may see a newer row.
 func Lookup[K, V, R, O any](s Stream[K, V], table Table[K, R], name string, f func(V, *R) (O, error)) Stream[K, O] {
 	g, rows, spec := s.out.graph, table.updates, table.def.Spec()
 	n := named(g, "Lookup", name)

@@ -3,7 +3,11 @@
 // their queues fill and the fetcher pauses them.
 package align
 
-import "github.com/penstock-go/penstock/internal/wire"
+import (
+	"math"
+
+	"github.com/penstock-go/penstock/internal/wire"
+)
 
 // Chunk is a stretch of a partition: an uncompressed batch, or no records at
 // all where the log held only markers or aborted data.
@@ -38,6 +42,8 @@ type Input struct {
 	// Now is the wall clock. No writer can vouch for more, so a record from the
 	// future waits only for the moment at which it was first seen.
 	Now int64
+	// Latest, unless zero, is the latest time that a record may have.
+	Latest int64
 	// Next is the offset of the first record not yet consumed.
 	Next int64
 	// Head is that record, once Peek has found it.
@@ -122,21 +128,40 @@ func Choose(inputs []*Input) (int, Choice, error) {
 	case len(inputs) == 1:
 		return best, Ready, nil
 	}
-	// An input whose writers are behind goes first whatever its head, since
-	// their word that they have caught up comes through it.
-	needed := min(inputs[best].Head.Time, inputs[best].peekedAt)
-	chosen := best
+	return awaitWriters(inputs, best)
+}
+
+// awaitWriters is Choose once the earliest head is known, if the writers of
+// other inputs may yet send an earlier one.
+func awaitWriters(inputs []*Input, best int) (int, Choice, error) {
+	needed, chosen, choice := min(inputs[best].rank(), inputs[best].peekedAt), best, Ready
 	for i, in := range inputs {
-		if i != best && in.Vouched != nil && *in.Vouched < needed {
-			chosen, needed = i, *in.Vouched
+		if i == best || in.Vouched == nil {
+			continue
+		}
+		// A lookup may see a newer row, but never an older one. So a table goes first
+		// whatever its head, until the word that its writers are past comes through it.
+		table := in.First && !inputs[best].First
+		switch behind := *in.Vouched < needed || table && *in.Vouched == needed; {
+		case behind && !in.peeked:
+			chosen, choice = i, Lagging
+		case behind && table:
+			return i, Ready, nil
 		}
 	}
-	if !inputs[chosen].peeked {
-		return chosen, Lagging, nil
+	return chosen, choice, nil
+}
+
+// rank is Head's place in line. A record from the far future is first, since it
+// will fail, and must not hold up those behind it while other inputs move time on.
+func (in *Input) rank() int64 {
+	if in.Latest != 0 && in.Head.Time > in.Latest {
+		return math.MinInt64
 	}
-	return chosen, Ready, nil
+	return in.Head.Time
 }
 
 func (in *Input) before(other *Input) bool {
-	return in.Head.Time < other.Head.Time || in.Head.Time == other.Head.Time && in.First && !other.First
+	a, b := in.rank(), other.rank()
+	return a < b || a == b && in.First && !other.First
 }

@@ -21,13 +21,15 @@ func (s Span) String() string {
 const (
 	left  = 0
 	right = 1
+
+	eitherSide = -1
 )
 
 // reach returns how much later than one of a side's records its partners may be.
 func (s Span) reach(side int) int64 { return [...]int64{s.After, s.Before}[side] }
 
-// settles returns the event time from which no partner of a record can come in
-// time. A record that arrives at it is late.
+// settles returns the event time from which a record's partners are no longer
+// waited for. A record that arrives at it is late.
 func (s Span) settles(side int, time int64) int64 { return time + s.reach(side) + s.Grace + 1 }
 
 // Delay returns how far behind event time a result without a partner may be
@@ -109,10 +111,7 @@ func side[K, L, R, O, V, P any](j *Joiner[K, L, R, O], side int, own serde.Codec
 		case err != nil:
 			return err
 		case m.Tombstone:
-			if j.buffer.clear(key, side); side == left {
-				return j.out.tombstone(k, m)
-			}
-			return nil
+			return j.delete(k, key, side, m)
 		case j.join.settles(side, m.Time) <= j.join.Clock.Now:
 			return late(k, v, m)
 		}
@@ -135,28 +134,44 @@ func side[K, L, R, O, V, P any](j *Joiner[K, L, R, O], side int, own serde.Codec
 	}
 }
 
-// unmatched gives the result of a record whose partner never came.
+// delete handles a tombstone. Results that were due before it still come first.
+func (j *Joiner[K, L, R, O]) delete(k K, key []byte, side int, m *task.Meta) error {
+	for _, row := range j.buffer.clear(key, side, m.Time) {
+		if err := j.alone(key, row); err != nil {
+			return err
+		}
+	}
+	if side == left {
+		return j.out.tombstone(k, m)
+	}
+	return nil
+}
+
 func (j *Joiner[K, L, R, O]) unmatched(key []byte, row joinRow) error {
-	return j.join.Task.Release(j.join.Step, key, row.value, row.time, func() error {
-		k, err := j.join.Keys.Decode(key)
-		var (
-			l *L
-			r *R
-		)
-		switch {
-		case err != nil:
-		case row.side == left:
-			l = new(L)
-			*l, err = j.join.Lefts.Decode(row.value)
-		default:
-			r = new(R)
-			*r, err = j.join.Rights.Decode(row.value)
-		}
-		if err != nil {
-			return fmt.Errorf("decode a buffered record: %w", err)
-		}
-		o, err := j.join.Join(l, r)
-		j.meta = task.Meta{Time: row.time}
-		return j.out.send(k, o, err, &j.meta)
-	})
+	return j.join.Task.Release(j.join.Step, key, row.value, row.time, func() error { return j.alone(key, row) })
+}
+
+// alone gives the result of a record whose partner never came.
+func (j *Joiner[K, L, R, O]) alone(key []byte, row joinRow) error {
+	j.join.Task.Step = j.join.Step
+	k, err := j.join.Keys.Decode(key)
+	var (
+		l *L
+		r *R
+	)
+	switch {
+	case err != nil:
+	case row.side == left:
+		l = new(L)
+		*l, err = j.join.Lefts.Decode(row.value)
+	default:
+		r = new(R)
+		*r, err = j.join.Rights.Decode(row.value)
+	}
+	if err != nil {
+		return fmt.Errorf("decode a buffered record: %w", err)
+	}
+	o, err := j.join.Join(l, r)
+	j.meta = task.Meta{Time: row.time}
+	return j.out.send(k, o, err, &j.meta)
 }

@@ -126,7 +126,10 @@ func (b *joinBuffer) add(key []byte, side int, time int64, value []byte) []joinR
 		b.spill(key)
 	}
 	b.write(b.headKey(key), &b.head)
+	return b.matchesByTime()
+}
 
+func (b *joinBuffer) matchesByTime() []joinRow {
 	if len(b.matches) > 1 {
 		slices.SortStableFunc(b.matches, func(a, b joinRow) int { return cmp.Compare(a.time, b.time) })
 	}
@@ -169,33 +172,38 @@ func (b *joinBuffer) spill(key []byte) {
 	b.head.rows = b.head.rows[:0]
 }
 
-// clear drops one side's rows of a key. Those that were waiting get no result.
-func (b *joinBuffer) clear(key []byte, side int) {
-	b.arena = b.arena[:0]
+// clear drops one side's rows of a key, for a tombstone at that time. It returns
+// those that had waited in vain by then, which the clock has yet to find out.
+func (b *joinBuffer) clear(key []byte, side int, time int64) []joinRow {
+	b.arena, b.matches = b.arena[:0], b.matches[:0]
 	if !b.read(b.headKey(key), &b.head) {
-		return
+		return nil
 	}
-	for n := b.head.pages[side] - 1; n >= 0; n-- {
-		if _, ok := b.table.Get(b.pageKey(key, side, n)); !ok {
-			break
-		}
+	b.overdue(&b.head, side, time)
+	for n := b.head.pages[side] - 1; n >= 0 && b.read(b.pageKey(key, side, n), &b.page); n-- {
+		b.overdue(&b.page, side, time)
 		b.table.Delete(b.key, 0)
 	}
 	b.head.pages[side], b.head.paged[side] = 0, 0
 	b.head.rows = slices.DeleteFunc(b.head.rows, func(r joinRow) bool { return r.side == side })
 	b.write(b.headKey(key), &b.head)
+	return b.matchesByTime()
+}
+
+// overdue collects an entry's rows of a side that have waited in vain until due.
+func (b *joinBuffer) overdue(e *joinEntry, side int, due int64) {
+	for i := range e.rows {
+		if r := &e.rows[i]; r.waiting && (side == r.side || side == eitherSide) && b.settles(r.side, r.time) <= due {
+			b.matches, r.waiting = append(b.matches, *r), false
+		}
+	}
 }
 
 // settle gives results for an entry's rows that have waited in vain until due.
 func (b *joinBuffer) settle(due int64, stored []byte) error {
 	b.arena, b.matches = b.arena[:0], b.matches[:0]
 	b.read(stored, &b.page)
-	for i := range b.page.rows {
-		if r := &b.page.rows[i]; r.waiting && b.settles(r.side, r.time) <= due {
-			b.matches, r.waiting = append(b.matches, *r), false
-		}
-	}
-	if len(b.matches) == 0 {
+	if b.overdue(&b.page, eitherSide, due); len(b.matches) == 0 {
 		return nil
 	}
 	b.write(stored, &b.page)

@@ -11,6 +11,9 @@ import (
 // Never is a time that no clock reaches.
 const Never = math.MaxInt64
 
+// dawn is before any time, and leaves room to subtract delays.
+const dawn = math.MinInt64 / 2
+
 // Time returns a timestamp as user code sees it.
 func Time(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
@@ -65,11 +68,11 @@ func (c *Clock) Add(a *Agenda) { c.agendas = append(c.agendas, a) }
 // may be stamped up to delay before Now. Held, unless nil, reports whether it
 // has results that wait for the seal.
 func (t *Task) NewClock(name string, delay int64, held func() bool, parents ...*Clock) *Clock {
-	c := &Clock{Now: math.MinInt64 / 2, name: name, parents: parents, delay: delay, held: held}
+	// Nothing is passed on yet: the task may have stopped with due work undone.
+	c := &Clock{Now: dawn, out: dawn - delay, name: name, parents: parents, delay: delay, held: held}
 	if name != "" {
 		c.Now = t.config.Clocks[name]
 	}
-	c.out = c.Now - delay
 	t.clocks = append(t.clocks, c)
 	return c
 }
@@ -98,7 +101,7 @@ func (t *Task) setWall(now int64) {
 		t.latest = now + t.config.MaxFuture.Milliseconds()
 	}
 	for _, in := range t.inputs {
-		in.Now = now
+		in.Now, in.Latest = now, t.latest
 	}
 	if t.wallClock != nil {
 		t.wallClock.Now = max(t.wallClock.Now, now)
@@ -193,6 +196,16 @@ func (t *Task) advance(limits Limits, interrupt *atomic.Bool) (done bool, err er
 		}
 	}
 	return true, nil
+}
+
+// passHeld passes on the time of the steps that have just emitted at a seal.
+// Left to advance, one whose state expires in every epoch would never get to.
+func (t *Task) passHeld() {
+	for _, c := range t.clocks {
+		if c.held != nil && c.due() == nil {
+			c.out = c.Now - c.delay
+		}
+	}
 }
 
 // due returns the agenda with the earliest work that is due, or nil.

@@ -102,6 +102,7 @@ func (t *Task) flush() (err error) {
 	for _, keep := range t.afterSeal {
 		keep()
 	}
+	t.passHeld()
 	for _, r := range t.reporters {
 		r.report(t)
 	}

@@ -135,7 +135,8 @@ func New(c Config) (t *Task, err error) {
 		// An operator's reset must reach the copy that outlives the group's offsets.
 		was, _, _ := ParseProgress(c.Committed.Inputs[i].Meta)
 		t.unsaved = t.unsaved || was.Place != in.Progress.Place || in.Progress.Current-was.Current > renewEvery
-		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next
+		// Local stores may also lack an epoch in which only time moved.
+		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next || c.Local && in.Start == c.Committed.Inputs[i].Next && c.Time < in.Progress.Time
 	}
 	defer catch(&err)
 	t.upstream = make([]*upstream, len(c.Inputs))

@@ -103,7 +103,8 @@ const (
 	LoseState
 )
 
-// Crash makes the next commit crash. Several calls apply to as many commits.
+// Crash makes the next commit crash. Several calls apply to as many commits,
+// and a zero point lets one succeed.
 func (d *Driver) Crash(at CrashPoint) { d.crashes = append(d.crashes, at) }
 
 // maxRetries is how often Drain retries one record's transient error.
@@ -114,13 +115,16 @@ const maxRetries = 100
 // once, and returns it if it comes a hundred times in a row.
 func (d *Driver) Drain() error {
 	// Time crosses a repartition as idle tasks report it, a stage in each round.
-	for range d.layout.Stages {
+	for round := 0; round <= len(d.layout.Stages); round++ {
+		crashes := len(d.crashes)
 		if err := d.run(); err != nil {
 			return err
 		}
-		d.looks++
+		if d.looks++; len(d.crashes) < crashes {
+			round = -1 // a task that opens has forgotten the reports that it had read
+		}
 	}
-	return d.run()
+	return nil
 }
 
 // Advance drains, moves a clock on in every partition, and drains again. Event
