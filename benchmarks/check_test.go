@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
@@ -11,43 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// naive does a job the obvious way, from the input's bytes and without its model.
-func naive(t *testing.T, j job, n int) []kgo.Record {
-	t.Helper()
-	var output []kgo.Record
-	emit := func(key, value []byte) {
-		r := kgo.Record{Key: key, Value: value}
-		r.Partition = keyPartition(&r)
-		output = append(output, r)
-	}
-	counts := make(map[string]uint64)
-	count := func(key []byte) {
-		counts[string(key)]++
-		emit(key, binary.BigEndian.AppendUint64(nil, counts[string(key)]))
-	}
-	for i := range n {
-		key, value := j.inputs[0].record(i, nil, nil)
-		switch j.name {
-		case "copy":
-			emit(key, value)
-		case "count", "restart":
-			count(key)
-		case "regroup":
-			count(value)
-		case "wordcount":
-			for word := range bytes.SplitSeq(value, []byte(" ")) {
-				count(word)
-			}
-		default:
-			t.Fatalf("job %s has no naive version", j.name)
-		}
-	}
-	return output
-}
-
 func verdict(c checker, output []kgo.Record) error {
-	for i := range output {
-		if err := c.record(&output[i]); err != nil {
+	for _, r := range output {
+		if err := c.record(&r); err != nil {
 			return err
 		}
 	}
@@ -55,7 +19,7 @@ func verdict(c checker, output []kgo.Record) error {
 }
 
 func TestCheckersAcceptOnlyExactOutput(t *testing.T) {
-	const n = 2000
+	const n = blockOrders
 	type records = []kgo.Record
 	for _, j := range jobs {
 		exact := naive(t, j, n)
@@ -70,16 +34,19 @@ func TestCheckersAcceptOnlyExactOutput(t *testing.T) {
 			{"result lost", func(rs records) records { return rs[:last] }, "missing|ends at"},
 			{"result duplicated", func(rs records) records { return append(rs, rs[last]) }, "repeated"},
 			{"one lost and one duplicated", func(rs records) records { rs[last] = rs[0]; return rs }, "repeated"},
-			{"input beyond the end", func(records) records { return naive(t, j, n+1) }, "not in the input|ends at"},
+			{"input beyond the end", func(records) records { return naive(t, j, n+1) }, "not in the input|ends at|want"},
 			{"wrong value", func(rs records) records {
 				rs[last].Value = slices.Clone(rs[last].Value)
-				rs[last].Value[6]++
+				rs[last].Value[max(0, len(rs[last].Value)-2)]++
 				return rs
 			}, "want"},
 			{"tombstone", func(rs records) records { rs[last].Value = nil; return rs }, "want|no int64"},
 			{"unknown key", func(rs records) records { rs[last].Key = []byte("?"); return rs }, "not in the input"},
 			{"wrong partition", func(rs records) records { rs[last].Partition ^= 1; return rs }, "belongs in partition"},
 		} {
+			if j.database != nil && tc.name == "wrong partition" {
+				continue
+			}
 			t.Run(j.name+"/"+tc.name, func(t *testing.T) {
 				err := verdict(j.model(n), tc.damage(slices.Clone(exact)))
 				if tc.want == "" {

@@ -1,7 +1,7 @@
-// Command benchmarks runs the same jobs on Penstock and on a tuned Kafka Streams,
-// exactly once on one real broker, checks every output, and prints a Markdown
-// table. It needs Linux, a JDK (JAVA_HOME chooses it; the newest is the peer's
-// best) and Maven, and runs from inside the module:
+// Command benchmarks runs the same jobs on Penstock and on tuned peers, on one
+// real broker, checks their output, and prints a Markdown table. It needs Linux,
+// a JDK (JAVA_HOME chooses it; the newest is the peers' best), Maven and
+// PostgreSQL, and runs from inside the module:
 //
 //	go run ./benchmarks
 //
@@ -16,22 +16,50 @@
 // Kafka Streams, whose tasks take a while to open, only once they all run. The
 // clock stops when the last result becomes visible to a read_committed reader,
 // so nothing is credited while it waits in a repartition topic or an open
-// transaction. CPU time is the child's between those moments, without the
-// broker's. After each pass the whole output is compared with a model. Nothing
-// is generated or checked while a clock runs.
+// transaction. With a database, it stops when the program reports its last
+// commit there. CPU time is the child's between those moments, without the
+// broker's or PostgreSQL's. Nothing is generated or checked while a clock runs.
 //
 // One process makes passes over growing inputs. Those of the first -warmup warm
-// it up. Of the rest, the passes that last -measure or longer count, and the
-// table has their medians. Memory is the process's resident peak over all passes.
+// it up. Of the rest, the passes that last -measure or longer count. The whole
+// output of each is compared with a model, and the table has their medians.
+// Memory is the process's resident peak over all passes.
 //
 // Penstock has its default settings. Kafka Streams has exactly_once_v2, stores
 // in RocksDB, a large heap and the best settings found for each job. Both are
 // written in their DSL, as a user would write them.
 //
-// The restart job is timed otherwise. A process counts a million distinct keys
-// and is killed with SIGKILL as soon as it has committed them. More input is
-// written, and the process is started again with its directory. The time runs
-// from that exec until the new input is committed.
+// # Jobs with a method of their own
+//
+// Tumbling counts 100,000 keys in windows of a minute with 10 s of grace, and
+// sends updates. There are 10,000 records to a second of event time.
+//
+// Join left-joins orders with payments, within 10 minutes and with a minute of
+// grace. Nine in ten orders are paid, up to 48 s later. Both sides keep a record
+// for 21 minutes of event time, which is a million records, and both inputs count
+// in the rate. A last, much later payment in each partition releases the unpaid
+// orders. Kafka Streams may take up to a second to notice that, on its clock.
+//
+// Ledger is examples/ledger with 10,000 accounts. Its peer is a Java consumer for
+// each partition, which inserts each poll as one rewritten JDBC batch. Once in
+// a commit interval it adds the summed balances and its offsets, and commits.
+// Each pass has a new PostgreSQL server, whose commits are durable.
+//
+// Append, upsert and pebble write records with two million keys to one sink. Their
+// peer is bare: franz-go and a COPY, an unnest upsert or a synced Pebble batch for
+// each partition of each fetch, with no offsets and no commit interval. A lead of
+// 0.80x means that the sink takes 25% longer. These jobs have two fifths of
+// -warmup and -measure: 4 s and 8 s by default.
+//
+// Restart counts a million distinct keys, and is killed with SIGKILL as soon as
+// it has committed them. More input is written, and the process is started again
+// with its directory. The time runs from that exec until the new input is
+// committed. This job runs last, on a broker with production's 3 s delay before a
+// group's first rebalance. For the others that delay is off the clock, and short.
+//
+// The cost of overlapping windows is a Go benchmark, with no broker:
+//
+//	go test -run '^$' -bench Hopping -benchtime 3x ./benchmarks
 //
 // # Profiling
 //
@@ -44,7 +72,7 @@
 //
 // # Adding to it
 //
-// A job is a job_*.go file here, listed in jobs, with a file in each side's
+// A job is a job_*.go file here, listed in jobs, with its code in each side's
 // folder. A peer is a side_*.go file, listed in sides, and a program that
 // behaves as process.go describes.
 package main

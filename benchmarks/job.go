@@ -9,7 +9,7 @@ import (
 )
 
 // jobs lists every job, in the order of the table.
-var jobs = []job{copyJob, wordcountJob, countJob, regroupJob, tumblingJob, joinJob, restartJob}
+var jobs = []job{copyJob, wordcountJob, countJob, regroupJob, tumblingJob, joinJob, ledgerJob, appendJob, upsertJob, pebbleJob, restartJob}
 
 // A job is the harness's half of a benchmark: what goes in, and what must come out.
 type job struct {
@@ -18,6 +18,15 @@ type job struct {
 
 	// records is the length of the first input in the first pass: a few seconds' work for a peer.
 	records int
+
+	// short cuts the warm-up and the passes to two fifths, for a job with no JVM on any side.
+	short bool
+
+	// database, unless nil, takes the results in place of a topic.
+	database databaseMaker
+
+	// productionDelay gives the broker production's delay before a group's first rebalance.
+	productionDelay bool
 
 	// settle is how much longer than usual the output may stand still before its end.
 	settle time.Duration

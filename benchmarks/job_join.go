@@ -1,13 +1,8 @@
 package main
 
 import (
-	"bytes"
-	"fmt"
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // joinJob left-joins orders with their payments, within 10 minutes and with a minute of grace.
@@ -17,19 +12,14 @@ var joinJob = job{
 		{name: "orders", record: order, time: orderTime},
 		{name: "payments", record: payment, time: paymentTime, length: payments, closes: true},
 	},
-	records: 500_000,
+	records: 600_000,
 	// Kafka Streams looks for unpaid orders once a second.
 	settle: 2 * time.Second,
-	model: func(n int) checker {
-		c := &joinChecker{paid: make([]bool, n), seen: make([]bool, n)}
-		for i := range payments(n) {
-			c.paid[paidOrder(i)] = true
-		}
-		return c
-	},
+	model:  settleOrders,
 }
 
 // Nine in ten of a block of orders are paid, in a shuffled order, while the next block is placed.
+// Both sides keep a record for twice the window plus the grace, and so hold 997,500.
 const (
 	orderPrefix = "order-"
 	orderGap    = 2400 * time.Microsecond
@@ -70,37 +60,22 @@ func appendAmount(dst []byte, amount int64) []byte {
 	return strconv.AppendInt(append(dst, `{"amount":`...), amount, 10)
 }
 
-// A joinChecker wants one result for each order.
-type joinChecker struct {
-	paid, seen []bool
-	want       []byte
-}
-
-func (c *joinChecker) record(r *kgo.Record) error {
-	id := parseID(r.Key, orderPrefix, len(c.seen))
-	if id < 0 {
-		return fmt.Errorf("key %q is not in the input", r.Key)
+func settleOrders(n int) checker {
+	isPaid := make([]bool, n)
+	for i := range payments(n) {
+		isPaid[paidOrder(i)] = true
 	}
-	if c.seen[id] {
-		return fmt.Errorf("key %q is repeated, with %q", r.Key, r.Value)
+	return &onceChecker{
+		due:    allDue(n),
+		placed: true,
+		id:     func(key []byte) int { return parseID(key, orderPrefix, n) },
+		value: func(dst []byte, order int) []byte {
+			due, paid := amounts(order)
+			dst = append(appendAmount(dst, due), `,"paid":`...)
+			if !isPaid[order] {
+				return append(dst, "null}"...)
+			}
+			return append(strconv.AppendInt(dst, paid, 10), '}')
+		},
 	}
-	c.seen[id] = true
-	due, paid := amounts(id)
-	c.want = append(appendAmount(c.want[:0], due), `,"paid":`...)
-	if c.paid[id] {
-		c.want = append(strconv.AppendInt(c.want, paid, 10), '}')
-	} else {
-		c.want = append(c.want, "null}"...)
-	}
-	if !bytes.Equal(r.Value, c.want) {
-		return fmt.Errorf("got %q = %q, want %q", r.Key, r.Value, c.want)
-	}
-	return checkPartition(r)
-}
-
-func (c *joinChecker) end() error {
-	if id := slices.Index(c.seen, false); id >= 0 {
-		return fmt.Errorf("order %d is missing (paid: %t)", id, c.paid[id])
-	}
-	return nil
 }

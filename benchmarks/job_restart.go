@@ -12,8 +12,9 @@ var restartJob = job{
 	inputs: []input{{name: "signups", record: func(i int, key, value []byte) ([]byte, []byte) {
 		return click(userInTurn(i), key, value)
 	}}},
-	records: restartKeys,
-	model:   func(n int) checker { return countUsers(n, userInTurn) },
+	records:         restartKeys,
+	productionDelay: true,
+	model:           func(n int) checker { return countUsers(n, userInTurn) },
 	measure: func(ctx context.Context, t *trial) ([]sample, error) {
 		samples := make([]sample, t.runs)
 		for i := range samples {
@@ -68,7 +69,7 @@ func (t *trial) restart(ctx context.Context) (elapsed time.Duration, err error) 
 	if err := second.stop(); err != nil {
 		return 0, err
 	}
-	return elapsed, t.kafka.check(ctx, p.output, t.job.model(restartKeys+afterKill))
+	return elapsed, p.check(ctx, t.job.model(restartKeys+afterKill))
 }
 
 // catchUp starts a process, and times it until it has committed all of the pass's input.

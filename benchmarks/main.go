@@ -2,11 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -28,69 +31,107 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	brokers := o.brokers
-	if brokers == "" {
-		cluster, err := localkafka.Start(ctx, localkafka.Options{Heap: "2g", Properties: map[string]string{
-			"group.initial.rebalance.delay.ms": "3000", // production's, since a restart is timed
-			"log.segment.delete.delay.ms":      "0",    // frees the disk before the next pass, not during it
-		}})
+	if o.serve {
+		cluster, err := startBroker(ctx, true)
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
-		brokers = strings.Join(cluster.Addrs(), ",")
-	}
-	if o.serve {
-		fmt.Println(brokers)
+		fmt.Println(strings.Join(cluster.Addrs(), ","))
 		<-ctx.Done()
 		return nil
 	}
-	k, err := dial(strings.Split(brokers, ","))
+
+	// Writing and checking are mostly allocation, and only small amounts stay live.
+	debug.SetGCPercent(400)
+	dir, err := os.MkdirTemp("", "penstock-benchmarks-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b := &benchmark{options: o, dir: dir, commands: make(map[string][]string)}
+	for _, s := range o.sides {
+		if !slices.ContainsFunc(o.jobs, func(j job) bool { return s.has(j.name) }) {
+			continue
+		}
+		if b.commands[s.name], err = s.build(ctx, filepath.Join(dir, s.name), o); err != nil {
+			return fmt.Errorf("build the side %s: %w", s.name, err)
+		}
+	}
+	err = errors.Join(b.runJobs(ctx, false), b.runJobs(ctx, true))
+	fmt.Print(report(b.rows))
+	return err
+}
+
+func startBroker(ctx context.Context, productionDelay bool) (*localkafka.Cluster, error) {
+	delay := "300" // enough for one process's threads to join together
+	if productionDelay {
+		delay = "3000"
+	}
+	return localkafka.Start(ctx, localkafka.Options{Heap: "2g", Properties: map[string]string{
+		"group.initial.rebalance.delay.ms": delay,
+		"log.segment.delete.delay.ms":      "0", // frees the disk before the next pass, not during it
+	}})
+}
+
+// A benchmark is one run of the command.
+type benchmark struct {
+	*options
+	dir      string
+	commands map[string][]string // by side
+	rows     []row
+}
+
+// runJobs runs the chosen jobs that need one kind of broker.
+func (b *benchmark) runJobs(ctx context.Context, productionDelay bool) error {
+	chosen := slices.DeleteFunc(slices.Clone(b.jobs), func(j job) bool { return j.productionDelay != productionDelay })
+	if len(chosen) == 0 || ctx.Err() != nil {
+		return nil
+	}
+	brokers := strings.Split(b.brokers, ",")
+	if b.brokers == "" {
+		cluster, err := startBroker(ctx, productionDelay)
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		brokers = cluster.Addrs()
+	}
+	k, err := dial(brokers)
 	if err != nil {
 		return err
 	}
 	defer k.admin.Close()
 
-	rows, err := runTrials(ctx, o, k)
-	fmt.Print(report(rows))
-	return err
+	var failures []error
+	for _, j := range chosen {
+		failures = append(failures, b.runJob(ctx, k, j))
+		if b.brokers == "" && ctx.Err() == nil {
+			failures = append(failures, k.remove(ctx, inputPrefix))
+		}
+	}
+	return errors.Join(failures...)
 }
 
-// runTrials stops at the first failure, and returns the rows that it has by then.
-func runTrials(ctx context.Context, o *options, k *kafka) ([]row, error) {
-	dir, err := os.MkdirTemp("", "penstock-benchmarks-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-
-	commands := make(map[string][]string)
-	for _, s := range o.sides {
-		if commands[s.name], err = s.build(ctx, filepath.Join(dir, s.name), o); err != nil {
-			return nil, fmt.Errorf("build the side %s: %w", s.name, err)
-		}
-	}
-
-	var rows []row
-	for _, j := range o.jobs {
-		for _, commit := range o.commits {
-			for _, s := range o.sides {
-				if !s.has(j.name) {
-					continue
-				}
-				t := &trial{options: o, job: j, side: s.name, command: commands[s.name], commit: commit, kafka: k, dir: dir}
-				samples, err := t.run(ctx)
-				if err != nil {
-					return rows, fmt.Errorf("%s: %w", t, err)
-				}
-				rows = append(rows, row{job: j.name, side: s.name, commit: commit, samples: samples})
+// runJob logs each row as soon as it is known. A trial that fails has no row, and the others go on.
+func (b *benchmark) runJob(ctx context.Context, k *kafka, j job) error {
+	var failures []error
+	for _, commit := range b.commits {
+		for _, s := range b.sides {
+			if !s.has(j.name) || ctx.Err() != nil {
+				continue
 			}
-		}
-		if o.brokers == "" {
-			if err := k.remove(ctx, inputPrefix); err != nil {
-				return rows, err
+			t := &trial{options: b.options, job: j, side: s.name, command: b.commands[s.name], commit: commit, kafka: k, dir: b.dir}
+			samples, err := t.run(ctx)
+			if err != nil {
+				t.logf("failed: %v", err)
+				failures = append(failures, fmt.Errorf("%s: %w", t, err))
+				continue
 			}
+			r := row{job: j.name, side: s.name, commit: commit, samples: samples}
+			b.rows = append(b.rows, r)
+			log.Print(r.render(b.rows))
 		}
 	}
-	return rows, nil
+	return errors.Join(failures...)
 }

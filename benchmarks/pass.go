@@ -21,20 +21,49 @@ type pass struct {
 	app      string
 	stateDir string
 	output   string
+	database database // nil if the output is a topic
 	inputs   []string
+	records  int // in all inputs
 }
 
 func (t *trial) newPass(ctx context.Context) (*pass, error) {
 	app := fmt.Sprintf("bench-%s-%s-%d", t.job.name, t.side, time.Now().UnixMilli())
 	p := &pass{kafka: t.kafka, app: app, stateDir: filepath.Join(t.dir, app), output: app + "-output"}
-	return p, t.kafka.create(ctx, p.output)
+	if t.job.database == nil {
+		return p, t.kafka.create(ctx, p.output)
+	}
+	db, err := t.job.database(ctx, p.stateDir)
+	if err != nil {
+		return nil, err
+	}
+	p.database, p.output = db, db.address()
+	return p, nil
 }
 
-// remove deletes the pass's topics and state, even after an interrupt.
+// check shows a checker all that the stopped application has committed.
+func (p *pass) check(ctx context.Context, c checker) error {
+	if p.database == nil {
+		return p.kafka.check(ctx, p.output, c)
+	}
+	err := p.database.scan(ctx, c.record)
+	if err == nil {
+		err = c.end()
+	}
+	if err != nil {
+		return fmt.Errorf("check the database: %w", err)
+	}
+	return nil
+}
+
+// remove deletes the pass's topics, database and state, even after an interrupt.
 func (p *pass) remove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	return errors.Join(p.kafka.remove(ctx, p.app), os.RemoveAll(p.stateDir))
+	var err error
+	if p.database != nil {
+		err = p.database.Close()
+	}
+	return errors.Join(err, p.kafka.remove(ctx, p.app), os.RemoveAll(p.stateDir))
 }
 
 // assigned reports whether the application's group has finished a rebalance.

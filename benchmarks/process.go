@@ -24,10 +24,13 @@ const (
 // Its last three arguments are the job's name, the brokers and the commit
 // interval in milliseconds. It reads commands from standard input, and exits
 // at their end. One line starts an application, and holds its name, state
-// directory, output topic and input topics, with tabs between them. The program
+// directory, output, number of input records and input topics, with tabs between
+// them. The output is a topic, a PostgreSQL URL or a Pebble directory. The program
 // prints "started", which a peer may put off until its tasks run, to keep its
-// start-up off the clock. The next line stops the application, after which the
-// program prints "stopped". It logs to standard error, and exits on a failure.
+// start-up off the clock. If the output is a database, it prints "committed" once
+// that has the results of all the records. The next line stops the application,
+// after which the program prints "stopped". It logs to standard error, and exits
+// on a failure.
 type process struct {
 	cmd      *exec.Cmd
 	commands io.Writer
@@ -59,19 +62,24 @@ func (t *trial) exec(ctx context.Context) (*process, error) {
 }
 
 func (p *process) start(pass *pass) error {
-	return p.command(strings.Join(append([]string{pass.app, pass.stateDir, pass.output}, pass.inputs...), "\t"), "started")
+	fields := append([]string{pass.app, pass.stateDir, pass.output, strconv.Itoa(pass.records)}, pass.inputs...)
+	return p.command(strings.Join(fields, "\t"), "started")
 }
 
 func (p *process) stop() error { return p.command("stop", "stopped") }
 
-// command sends a line and waits for the reply. It kills a process that hangs.
+// command sends a line and waits for the reply.
 func (p *process) command(line, reply string) error {
+	_, _ = fmt.Fprintln(p.commands, line) // this fails only if the process has ended, which expect reports
+	return p.expect(reply)
+}
+
+// expect waits for a reply. It kills a process that hangs.
+func (p *process) expect(reply string) error {
 	defer time.AfterFunc(patience, p.kill).Stop()
-	if _, err := fmt.Fprintln(p.commands, line); err == nil {
-		for p.replies.Scan() {
-			if p.replies.Text() == reply {
-				return nil
-			}
+	for p.replies.Scan() {
+		if p.replies.Text() == reply {
+			return nil
 		}
 	}
 	<-p.exited

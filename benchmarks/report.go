@@ -45,19 +45,20 @@ var (
 func report(rows []row) string {
 	var throughput, events []row
 	for _, r := range rows {
-		if r.samples[0].records > 0 {
+		if !r.isEvent() {
 			throughput = append(throughput, r)
 		} else {
 			events = append(events, r)
 		}
 	}
-	return table(throughput, throughputColumns) + table(events, eventColumns)
+	return table(throughput) + table(events)
 }
 
-func table(rows []row, columns []column) string {
+func table(rows []row) string {
 	if len(rows) == 0 {
 		return ""
 	}
+	columns := rows[0].columns()
 	var b strings.Builder
 	b.WriteString("\n| Job | Commit | Side |")
 	for _, c := range columns {
@@ -65,20 +66,34 @@ func table(rows []row, columns []column) string {
 	}
 	b.WriteString("\n|---|---|---|" + strings.Repeat("--:|--:|", len(columns)) + "\n")
 	for _, r := range rows {
-		ours := slices.IndexFunc(rows, func(o row) bool {
-			return o.side == penstock.name && o.job == r.job && o.commit == r.commit
-		})
-		fmt.Fprintf(&b, "| %s | %s | %s |", r.job, r.commit, r.side)
-		for _, c := range columns {
-			lead := ""
-			if ours >= 0 && r.side != penstock.name {
-				lead = fmt.Sprintf("%.2fx", c.lead(rows[ours], r))
-			}
-			fmt.Fprintf(&b, " "+c.format+" | %s |", r.median(c.of), lead)
-		}
-		b.WriteString("\n")
+		b.WriteString(r.render(rows))
 	}
 	return b.String()
+}
+
+// render returns the row's line of its table, with the lead of Penstock's row among rows.
+func (r row) render(rows []row) string {
+	ours := slices.IndexFunc(rows, func(o row) bool {
+		return o.side == penstock.name && o.job == r.job && o.commit == r.commit
+	})
+	line := fmt.Sprintf("| %s | %s | %s |", r.job, r.commit, r.side)
+	for _, c := range r.columns() {
+		lead := ""
+		if ours >= 0 && r.side != penstock.name {
+			lead = fmt.Sprintf("%.2fx", c.lead(rows[ours], r))
+		}
+		line += fmt.Sprintf(" "+c.format+" | %s |", r.median(c.of), lead)
+	}
+	return line + "\n"
+}
+
+func (r row) isEvent() bool { return r.samples[0].records == 0 }
+
+func (r row) columns() []column {
+	if r.isEvent() {
+		return eventColumns
+	}
+	return throughputColumns
 }
 
 func (c column) lead(ours, peer row) float64 {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 )
 
 // sides lists Penstock and then its peers.
-var sides = []side{penstock, kafkaStreams}
+var sides = []side{penstock, kafkaStreams, jdbc, bare}
 
 // A side is a stream processor, with a program that runs jobs on it.
 type side struct {
@@ -19,6 +20,12 @@ type side struct {
 
 	// has reports whether the program knows a job.
 	has func(job string) bool
+}
+
+// buildGo builds the program in one of the benchmark's folders, and returns the command that runs it.
+func buildGo(ctx context.Context, dir, folder string) ([]string, error) {
+	program := filepath.Join(dir, folder)
+	return []string{program}, runTool(ctx, "go", "build", "-o", program, "github.com/penstock-go/penstock/benchmarks/"+folder)
 }
 
 // runTool runs a build step, with its output on standard error.

@@ -21,11 +21,7 @@ var kafkaStreams = side{
 		return err == nil
 	},
 	build: func(ctx context.Context, dir string, _ *options) ([]string, error) {
-		jars, err := localkafka.Classpath(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return buildJava(ctx, dir, kafkaStreamsSource, jars)
+		return buildJava(ctx, dir, kafkaStreamsSource)
 	},
 }
 
@@ -37,7 +33,11 @@ var jvmFlags = []string{
 }
 
 // buildJava compiles a folder of sources, and returns the command that runs its class Main.
-func buildJava(ctx context.Context, dir string, source fs.FS, jars string) ([]string, error) {
+func buildJava(ctx context.Context, dir string, source fs.FS) ([]string, error) {
+	jars, err := localkafka.Classpath(ctx)
+	if err != nil {
+		return nil, err
+	}
 	java, err := localkafka.Java()
 	if err != nil {
 		return nil, err

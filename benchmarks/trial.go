@@ -60,27 +60,36 @@ func (t *trial) throughput(ctx context.Context) ([]sample, error) {
 	if t.records > 0 {
 		n = t.records
 	}
+	warmup, measure := t.warmup, t.measure
+	if t.job.short {
+		warmup, measure = warmup*2/5, measure*2/5
+	}
 	for len(samples) < t.runs {
-		s, err := t.pass(ctx, proc, n)
+		var verdict string
+		s, err := t.pass(ctx, proc, n, func(s sample) bool {
+			switch {
+			case worked < warmup:
+				verdict = "warm-up"
+			case s.elapsed < measure:
+				verdict = "too short"
+			default:
+				verdict = "counts, output exact"
+				samples = append(samples, s)
+				return true
+			}
+			return false
+		})
 		if err != nil {
 			return nil, err
 		}
-		verdict := "counts"
-		switch {
-		case worked < t.warmup:
-			verdict = "warm-up"
-		case s.elapsed < t.measure:
-			verdict = "too short"
-		default:
-			samples = append(samples, s)
-		}
-		t.logf("%d records in %.1f s, %.0f/s, %.2f cores, output exact (%s)",
+		t.logf("%d records in %.1f s, %.0f/s, %.2f cores (%s)",
 			s.records, s.elapsed.Seconds(), s.rate(), s.cpu.Seconds()/s.elapsed.Seconds(), verdict)
 
 		worked += s.elapsed
-		target := t.measure
-		if worked < t.warmup {
-			target = t.warmup
+		target := measure
+		if worked < warmup {
+			// The short first pass underrates a side. This one gives a truer rate for sizing the next.
+			target = max(warmup-worked, warmup/2) * 5 / 4
 		}
 		if s.elapsed < target {
 			n = grow(n, s.elapsed, target)
@@ -92,10 +101,10 @@ func (t *trial) throughput(ctx context.Context) ([]sample, error) {
 // grow returns the length of an input that should last for target, given that
 // n records took elapsed. Lengths are round so that inputs can be used again.
 func grow(n int, elapsed, target time.Duration) int {
-	const margin = 1.15 // a longer and warmer pass is faster
+	const margin = 1.2 // a longer and warmer pass is faster, and one that is too short is wasted
 	need := int(float64(n) * margin * target.Seconds() / elapsed.Seconds())
 	for unit := 1; ; unit *= 10 {
-		for _, step := range []int{10, 15, 20, 30, 40, 50, 70} {
+		for _, step := range []int{10, 12, 14, 17, 20, 25, 30, 35, 40, 50, 60, 70, 85} {
 			if step*unit >= need {
 				return step * unit
 			}
@@ -103,8 +112,8 @@ func grow(n int, elapsed, target time.Duration) int {
 	}
 }
 
-// pass times a new application over n records of each input, and checks its output.
-func (t *trial) pass(ctx context.Context, proc *process, n int) (s sample, err error) {
+// pass times a new application over an input of length n, and checks its output if the pass counts.
+func (t *trial) pass(ctx context.Context, proc *process, n int, counts func(sample) bool) (s sample, err error) {
 	p, err := t.newPass(ctx)
 	if err != nil {
 		return s, err
@@ -121,6 +130,7 @@ func (t *trial) pass(ctx context.Context, proc *process, n int) (s sample, err e
 			return s, err
 		}
 		p.inputs = append(p.inputs, topic)
+		p.records += in.count(n)
 	}
 	// Neither our garbage nor the input's way to the disk may take the side's time.
 	runtime.GC()
@@ -132,13 +142,10 @@ func (t *trial) pass(ctx context.Context, proc *process, n int) (s sample, err e
 	if s, err = t.clock(ctx, proc, p); err != nil {
 		return s, err
 	}
-	for _, in := range t.job.inputs {
-		s.records += in.count(n)
-	}
-	if err := proc.stop(); err != nil {
+	if err := proc.stop(); err != nil || !counts(s) {
 		return s, err
 	}
-	return s, t.kafka.check(ctx, p.output, t.job.model(n))
+	return s, p.check(ctx, t.job.model(n))
 }
 
 // clock measures from the group's assignment to the last commit of output.
@@ -152,17 +159,30 @@ func (t *trial) clock(ctx context.Context, proc *process, p *pass) (s sample, er
 		return s, err
 	}
 
+	s.records = p.records
+	read := func() (err error) {
+		s.elapsed = time.Since(began)
+		s.cpu, s.peak, err = proc.usage()
+		s.cpu -= cpuBefore
+		return err
+	}
+
+	if p.database != nil {
+		if err = proc.expect("committed"); err == nil {
+			err = read()
+		}
+		return s, err
+	}
 	var visible int64
 	for {
 		now, err := t.nextCommit(ctx, proc, p, visible)
 		if err != nil || now == visible {
 			return s, err
 		}
-		visible, s.elapsed = now, time.Since(began)
-		if s.cpu, s.peak, err = proc.usage(); err != nil {
+		visible = now
+		if err := read(); err != nil {
 			return s, err
 		}
-		s.cpu -= cpuBefore
 	}
 }
 

@@ -28,7 +28,7 @@ public final class Main {
             settings.put("application.id", pass.get(0));
             settings.put("state.dir", pass.get(1));
             var builder = new StreamsBuilder();
-            job.build(builder, pass.subList(3, pass.size()), pass.get(2));
+            job.build(builder, pass.subList(4, pass.size()), pass.get(2));
             try (var streams = new KafkaStreams(builder.build(settings), settings)) {
                 streams.setUncaughtExceptionHandler(error -> {
                     error.printStackTrace();

@@ -1,85 +1,84 @@
 // Command penstock is Penstock's side of the benchmark. It uses the public API
-// with default settings. The benchmark builds and drives it; its process.go
-// describes the arguments and commands.
+// with default settings. The benchmark builds and drives it.
 package main
 
 import (
-	"bufio"
 	"context"
-	"flag"
 	"fmt"
-	"log"
-	"os"
-	"runtime/pprof"
-	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/penstock-go/penstock/benchmarks/program"
+	"github.com/penstock-go/penstock/checkpoint/pebblesink"
+	"github.com/penstock-go/penstock/checkpoint/postgres"
 	"github.com/penstock-go/penstock/stream"
 )
 
-// A job adds its steps to a topology.
-type job func(t *stream.Topology, inputs []string, output string)
-
-var jobs = map[string]job{
-	"copy":      copyRecords,
-	"wordcount": countWords,
-	"count":     countByKey,
-	"regroup":   countByValue,
-	"join":      settleOrders,
-	"tumbling":  countByMinute,
-	"restart":   countByKey,
-}
-
-func main() {
-	profile := flag.String("cpuprofile", "", "write the last pass's CPU profile to `file`")
-	flag.Parse()
-	build, ok := jobs[flag.Arg(0)]
-	if !ok {
-		log.Fatalf("no job is named %q", flag.Arg(0))
+// Each job adds its steps to a topology.
+var (
+	kafkaJobs = map[string]func(t *stream.Topology, inputs []string, output string){
+		"copy":      copyRecords,
+		"wordcount": countWords,
+		"count":     countByKey,
+		"regroup":   countByValue,
+		"tumbling":  countByMinute,
+		"join":      settleOrders,
+		"restart":   countByKey,
 	}
-	commit, err := time.ParseDuration(flag.Arg(2) + "ms")
+	postgresJobs = map[string]func(t *stream.Topology, input string, db *postgres.DB){
+		"ledger": bookTransfers,
+		"append": appendAmounts,
+		"upsert": upsertAmounts,
+	}
+)
+
+func main() { program.Main(run) }
+
+func run(ctx context.Context, p *program.Pass) error {
+	t := stream.NewTopology()
+	switch {
+	case kafkaJobs[p.Job] != nil:
+		kafkaJobs[p.Job](t, p.Inputs, p.Output)
+	case postgresJobs[p.Job] != nil:
+		pool, err := pgxpool.New(ctx, p.Output)
+		if err != nil {
+			return err
+		}
+		defer pool.Close()
+		postgresJobs[p.Job](t, p.Inputs[0], postgres.New(pool))
+	case p.Job == "pebble":
+		db, err := program.OpenPebble(p.Output)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		setAmounts(t, p.Inputs[0], pebblesink.New(db, []byte(program.Reserved)))
+	default:
+		return fmt.Errorf("no job is named %q", p.Job)
+	}
+
+	app, err := stream.NewApp(t, stream.Config{Name: p.App, Brokers: p.Brokers, StateDir: p.StateDir, CommitInterval: p.Commit})
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-
-	commands := bufio.NewScanner(os.Stdin)
-	for commands.Scan() {
-		pass := strings.Split(commands.Text(), "\t")
-		t := stream.NewTopology()
-		build(t, pass[3:], pass[2])
-		app, err := stream.NewApp(t, stream.Config{
-			Name:           pass[0],
-			Brokers:        strings.Split(flag.Arg(1), ","),
-			StateDir:       pass[1],
-			CommitInterval: commit,
-		})
-		if err != nil {
-			log.Fatal(err)
-		}
-		ctx, stop := context.WithCancel(context.Background())
-		go func() {
-			commands.Scan()
-			stop()
-		}()
-		fmt.Println("started")
-		if err := run(ctx, app, *profile); err != nil {
-			log.Fatal(err)
-		}
-		fmt.Println("stopped")
-	}
-}
-
-func run(ctx context.Context, app *stream.App, profile string) error {
-	if profile != "" {
-		f, err := os.Create(profile)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		if err := pprof.StartCPUProfile(f); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
+	if kafkaJobs[p.Job] == nil {
+		go reportCommitted(ctx, app, p)
 	}
 	return app.Run(ctx)
+}
+
+func reportCommitted(ctx context.Context, app *stream.App, p *program.Pass) {
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		var committed int64
+		for _, task := range app.Status() {
+			for _, input := range task.Inputs {
+				committed += input.Committed
+			}
+		}
+		if committed == p.Records {
+			p.Committed()
+			return
+		}
+	}
 }
