@@ -13,8 +13,8 @@ import (
 
 // BenchmarkFinalHoppingCount shows whether a record's cost depends on how many
 // windows it is in. Every size has the same input and the same number of
-// results. Sending is off the clock, which times the task: decoding, the
-// window, its changelog and its results.
+// results. Sending is off the clock, which times the task (decoding, the
+// window, its changelog and its results) and the driver's commits to memory.
 func BenchmarkFinalHoppingCount(b *testing.B) {
 	const (
 		advance = time.Second

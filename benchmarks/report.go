@@ -76,15 +76,16 @@ func (r row) render(rows []row) string {
 	ours := slices.IndexFunc(rows, func(o row) bool {
 		return o.side == penstock.name && o.job == r.job && o.commit == r.commit
 	})
-	line := fmt.Sprintf("| %s | %s | %s |", r.job, r.commit, r.side)
+	var b strings.Builder
+	fmt.Fprintf(&b, "| %s | %s | %s |", r.job, r.commit, r.side)
 	for _, c := range r.columns() {
 		lead := ""
 		if ours >= 0 && r.side != penstock.name {
 			lead = fmt.Sprintf("%.2fx", c.lead(rows[ours], r))
 		}
-		line += fmt.Sprintf(" "+c.format+" | %s |", r.median(c.of), lead)
+		fmt.Fprintf(&b, " "+c.format+" | %s |", r.median(c.of), lead)
 	}
-	return line + "\n"
+	return b.String() + "\n"
 }
 
 func (r row) isEvent() bool { return r.samples[0].records == 0 }
