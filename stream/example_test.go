@@ -3,10 +3,10 @@ package stream_test
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"log"
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/penstock-go/penstock/processor"
@@ -24,10 +24,9 @@ var (
 )
 
 // outsideTest lets an example use streamtest.
-type outsideTest struct{ testing.TB }
+type outsideTest struct{}
 
 func (outsideTest) Helper()                           {}
-func (outsideTest) Fatal(args ...any)                 { log.Panic(args...) }
 func (outsideTest) Fatalf(format string, args ...any) { log.Panicf(format, args...) }
 
 // try sends keys and values in turn to one topic, and prints what reaches another.
@@ -257,4 +256,237 @@ func ExampleTopology_Describe() {
 	//   1. read <app>-by-name-totals-repartition [string int64 partial]
 	//   2. Count totals; store totals [string int64], logged to <app>-totals-changelog
 	//   3. write results
+}
+
+func ExampleStream_Into() {
+	t := stream.NewTopology()
+	// A real sink comes from checkpoint/postgres or checkpoint/pebblesink.
+	stream.From(t, payments).Into("ledger", sink[int64]{"bank"})
+
+	d := streamtest.New(outsideTest{}, t, stream.Config{}, 1)
+	streamtest.Send(d, payments, "ann", 5, time.Now())
+	if err := d.Drain(); err != nil {
+		log.Fatal(err)
+	}
+	for _, r := range streamtest.Sunk[string, int64](d, "ledger") {
+		fmt.Println(r.Key, r.Value)
+	}
+	// Output: ann 5
+}
+
+func ExampleStream_WithCodecs() {
+	t := stream.NewTopology()
+	stream.From(t, payments).WithCodecs(nil, serde.JSON[int64]()).Table("last-payments").To(results)
+	plan, err := t.Describe()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(plan)
+	// Output:
+	// stage 1, commits to kafka
+	//   1. read payments
+	//   2. Table last-payments; store last-payments [string json], logged to <app>-last-payments-changelog
+	//   3. write results
+}
+
+func ExampleTopic_WithPartitioner() {
+	// This is how librdkafka places keys by default.
+	byCRC := results.WithPartitioner(func(key []byte, n int32) int32 { return int32(crc32.ChecksumIEEE(key) % uint32(n)) })
+	fmt.Println(results.Partition([]byte("abc"), 12), byCRC.Partition([]byte("abc"), 12))
+	// Output: 3 6
+}
+
+func ExampleTopic_WithTime() {
+	logins := stream.NewTopic("logins", serde.String, serde.Int64).
+		WithTime(func(_ string, seconds int64) time.Time { return time.Unix(seconds, 0) })
+	t := stream.NewTopology()
+	stream.From(t, logins).Peek(func(r processor.Record[string, int64]) { fmt.Println(r.Time) }).To(results)
+	try(t, logins, results, "ann", 1714564800)
+	// Output:
+	// 2024-05-01 12:00:00 +0000 UTC
+	// ann 1714564800
+}
+
+var orders = stream.NewTopic("orders", serde.String, serde.Int64)
+
+// timed is a record that is sent some minutes past noon.
+type timed struct {
+	topic  stream.Topic[string, int64]
+	key    string
+	cents  int64
+	minute time.Duration
+}
+
+// play sends records, lets an hour pass, and prints what has reached a topic.
+func play[K, V any](t *stream.Topology, to stream.Topic[K, V], records ...timed) {
+	d := streamtest.New(outsideTest{}, t, stream.Config{}, 1)
+	for _, r := range records {
+		streamtest.Send(d, r.topic, r.key, r.cents, noon.Add(r.minute*time.Minute))
+	}
+	if err := d.Advance(processor.EventTime, time.Hour); err != nil {
+		fmt.Println(err)
+	}
+	for _, r := range streamtest.Read(d, to) {
+		if w, ok := any(r.Key).(stream.Windowed[string]); ok {
+			fmt.Println(w.Key, w.Start.Format("15:04"), w.End.Format("15:04"), r.Value)
+		} else {
+			fmt.Println(r.Time.Format("15:04"), r.Key, r.Value)
+		}
+	}
+}
+
+// annPays is payments of 5 at 12:01, 30 at 12:04 and 100 at 12:12.
+var annPays = []timed{{payments, "ann", 5, 1}, {payments, "ann", 30, 4}, {payments, "ann", 100, 12}}
+
+// spend prints the sums of annPays in some windows.
+func spend(w stream.Windows) {
+	spent := stream.NewTopic("spent", stream.WindowedCodec(serde.String, w), serde.Int64)
+	t := stream.NewTopology()
+	stream.Window(stream.From(t, payments), w).Reduce("spent", func(a, b int64) int64 { return a + b }).To(spent)
+	play(t, spent, annPays...)
+}
+
+func ExampleWindow() {
+	windows := stream.Tumbling(10 * time.Minute).Grace(time.Minute).Final()
+	made := stream.NewTopic("payments-made", stream.WindowedCodec(serde.String, windows), serde.Int64)
+
+	t := stream.NewTopology()
+	stream.Window(stream.From(t, payments), windows).Count("made").To(made)
+	play(t, made, annPays...)
+	// Output:
+	// ann 12:00 12:10 2
+	// ann 12:10 12:20 1
+}
+
+func ExampleHopping() {
+	spend(stream.Hopping(20*time.Minute, 10*time.Minute).Final())
+	// Output:
+	// ann 11:50 12:10 35
+	// ann 12:00 12:20 135
+	// ann 12:10 12:30 100
+}
+
+func ExampleSliding() {
+	spend(stream.Sliding(5 * time.Minute).Final())
+	// Output:
+	// ann 11:56 12:01 5
+	// ann 11:59 12:04 35
+	// ann 12:01 12:06 30
+	// ann 12:07 12:12 100
+}
+
+func ExampleSessions() {
+	spend(stream.Sessions(5 * time.Minute).Final())
+	// Output:
+	// ann 12:01 12:04 35
+	// ann 12:12 12:12 100
+}
+
+func ExampleStream_Late() {
+	t := stream.NewTopology()
+	paid := stream.From(t, payments)
+	stream.Window(paid, stream.Tumbling(10*time.Minute)).Count("made")
+	paid.Late().To(results)
+	play(t, results, timed{payments, "ann", 5, 12}, timed{payments, "bob", 120, 9})
+	// Output: 12:09 bob 120
+}
+
+func ExampleStream_Distinct() {
+	t := stream.NewTopology()
+	stream.From(t, payments).Distinct("once", 10*time.Minute).To(results)
+	play(t, results, annPays...)
+	// Output:
+	// 12:01 ann 5
+	// 12:12 ann 100
+}
+
+// trade is an order that is paid, one that is not, and a payment for no order.
+var trade = []timed{{orders, "ann", 50, 0}, {orders, "bob", 70, 1}, {payments, "ann", 45, 3}, {payments, "eve", 9, 4}}
+
+func ExampleJoin() {
+	t := stream.NewTopology()
+	stream.Join(stream.From(t, orders), stream.From(t, payments), "owed", stream.Within(10*time.Minute),
+		func(price, paid int64) (int64, error) { return price - paid, nil }).To(results)
+	play(t, results, trade...)
+	// Output: 12:03 ann 5
+}
+
+func ExampleLeftJoin() {
+	t := stream.NewTopology()
+	stream.LeftJoin(stream.From(t, orders), stream.From(t, payments), "owed", stream.Within(10*time.Minute).Grace(time.Minute),
+		func(price int64, paid *int64) (int64, error) {
+			if paid == nil {
+				return price, nil
+			}
+			return price - *paid, nil
+		}).To(results)
+	play(t, results, trade...)
+	// Output:
+	// 12:03 ann 5
+	// 12:01 bob 70
+}
+
+func ExampleOuterJoin() {
+	t := stream.NewTopology()
+	stream.OuterJoin(stream.From(t, orders), stream.From(t, payments), "strays", stream.Within(10*time.Minute),
+		func(price, paid *int64) (string, error) {
+			switch {
+			case paid == nil:
+				return "never paid", nil
+			case price == nil:
+				return "never ordered", nil
+			}
+			return "", stream.Skip
+		}).To(lines)
+	play(t, lines, trade...)
+	// Output:
+	// 12:01 bob never paid
+	// 12:04 eve never ordered
+}
+
+func ExampleStream_Table() {
+	t := stream.NewTopology()
+	stream.From(t, payments).Table("last-payments").To(results)
+	pay(t)
+	// Output:
+	// ann 30
+	// bob 120
+}
+
+func ExampleLookup() {
+	fees := stream.NewTopic("fees", serde.String, serde.Int64)
+	t := stream.NewTopology()
+	stream.Lookup(stream.From(t, payments), stream.From(t, fees).Table("fees"), "net", func(cents int64, fee *int64) (int64, error) {
+		if fee == nil {
+			return cents, nil
+		}
+		return cents - *fee, nil
+	}).To(results)
+	play(t, results, append(annPays, timed{fees, "ann", 1, 4}, timed{fees, "ann", 2, 10})...)
+	// Output:
+	// 12:01 ann 5
+	// 12:04 ann 29
+	// 12:12 ann 98
+}
+
+// reminder speaks up when a customer has not paid for five minutes.
+type reminder struct{}
+
+func (reminder) Process(c *processor.Context[string, string], r processor.Record[string, int64]) error {
+	c.SetTimer(r.Key, "quiet", processor.EventTime, r.Time.Add(5*time.Minute))
+	return nil
+}
+
+func (reminder) OnTimer(c *processor.Context[string, string], t processor.Timer[string]) error {
+	c.Emit("is " + t.Name)
+	return nil
+}
+
+func ExampleProcess_timers() {
+	t := stream.NewTopology()
+	stream.Process(stream.From(t, payments), "reminders", func() reminder { return reminder{} }).To(lines)
+	play(t, lines, timed{payments, "ann", 5, 1}, timed{payments, "bob", 120, 2}, timed{payments, "ann", 30, 4})
+	// Output:
+	// 12:07 bob is quiet
+	// 12:09 ann is quiet
 }

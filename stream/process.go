@@ -15,7 +15,8 @@ import (
 
 // Process runs a hand-written step, which may use the stores listed. Each task
 // calls open whenever it opens, and so has a processor of its own. If P is
-// [processor.Timed], the step can set timers.
+// [processor.Timed], the step can set timers. A record is processed before the
+// timers that its own time makes due, so it can still replace or cancel them.
 func Process[K, V, R any, P processor.Processor[K, V, R]](s Stream[K, V], name string, open func() P, stores ...store.Ref) Stream[K, R] {
 	g := s.out.graph
 	n := named(g, "Process", name)
