@@ -186,8 +186,8 @@ func eachSumming(t *testing.T, seeds uint64, run func(*trial, summing)) {
 	for _, s := range shapes {
 		for _, final := range []bool{false, true} {
 			trials(t, fmt.Sprint(s.kind, s.size, "by", s.advance, "final=", final), seeds, func(tr *trial) {
-				s.grace = []int64{0, 6}[tr.IntN(2)]
-				run(tr, summing{s, final, tr.IntN(3) > 0, tr.heads()})
+				graced := shape{s.kind, s.size, s.advance, []int64{0, 6}[tr.IntN(2)]}
+				run(tr, summing{graced, final, tr.IntN(3) > 0, tr.heads()})
 			})
 		}
 	}
