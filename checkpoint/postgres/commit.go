@@ -124,6 +124,7 @@ func (tx *transaction) try(ctx context.Context, writes []checkpoint.Write) error
 
 // apply keeps the order of writes, and sends neighbours for one table together.
 func (tx *transaction) apply(ctx context.Context, writes []checkpoint.Write) error {
+	tx.allow(patiently)
 	var groups [][]*write
 	for _, unknown := range writes {
 		w, ok := unknown.(*write)

@@ -97,6 +97,22 @@ func TestCommitIsLostOnTheWay(t *testing.T) {
 }
 
 // A plain read would return the old offset, and the record would count twice.
+func TestSilentServerIsGivenUpOn(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, ledger)
+	swallow := &trap{marker: []byte("commit\x00"), spring: func(server net.Conn, data []byte) (int, error) {
+		_, errWrite := server.Write(data)
+		_, errRead := server.Read(make([]byte, 1024)) // the reply, while the socket stays open
+		return len(data), errors.Join(errWrite, errRead)
+	}}
+	pool := newPool(t, d.url, swallow.install)
+	r := start(t, appendSink[int, string](postgres.New(pool, postgres.Options{Timeout: 2 * time.Second})))
+	r.commit(put(0, "a"))
+	swallow.armed.Store(true)
+	wantError(t, r.try(t.Context(), put(1, "b")), "unknown")
+	r.wantOpenAt(2)
+}
+
 func TestOpenWaitsForACommitInFlight(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, ledger)

@@ -30,7 +30,8 @@ type Options struct {
 	// Timeout is how long a transaction may wait for a lock, or keep the server
 	// waiting for its client. It bounds the time for which a frozen process
 	// blocks its successor, and also a [Batch] function's pauses between
-	// statements. The default is 10 seconds.
+	// statements. A server that is silent for three times as long, or thirty
+	// times over a commit's writes, is given up on. The default is 10 seconds.
 	Timeout time.Duration
 }
 

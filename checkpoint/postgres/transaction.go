@@ -25,6 +25,9 @@ type transaction struct {
 	pgx pgx.Tx
 	// deallocated is set once the session's prepared statements were dropped.
 	deallocated bool
+	// silence closes the connection if the server stops answering, which its own
+	// timeouts can't notice.
+	silence *time.Timer
 }
 
 // transact runs f in a transaction that writes no results. It soon gives up on
@@ -45,11 +48,14 @@ func (db *DB) run(ctx context.Context, begin string, lockTimeout time.Duration, 
 	}
 	defer conn.Release() // closes a connection that is still in a transaction
 
-	tx := &transaction{db: db}
+	socket := conn.Conn().PgConn().Conn()
+	tx := &transaction{db: db, silence: time.AfterFunc(briefly*db.options.Timeout, func() { _ = socket.Close() })}
+	defer tx.silence.Stop()
 	if tx.pgx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin + db.settingsSQL(lockTimeout)}); err != nil {
 		return fmt.Errorf("begin a PostgreSQL transaction: %w", classify(err, conn.Conn().IsClosed()))
 	}
-	if err = f(tx); err == nil {
+	err = f(tx)
+	if tx.allow(briefly); err == nil {
 		return tx.commit(ctx)
 	}
 	_ = tx.pgx.Rollback(ctx) // if it fails, pgx closes the connection, which does as well
@@ -63,6 +69,17 @@ func (db *DB) run(ctx context.Context, begin string, lockTimeout time.Duration, 
 		}
 	}
 	return err
+}
+
+// How many times Options.Timeout the server may take over our own statements,
+// and over the writes of a commit.
+const (
+	briefly   = 3
+	patiently = 30
+)
+
+func (tx *transaction) allow(timeouts time.Duration) {
+	tx.silence.Reset(timeouts * tx.db.options.Timeout)
 }
 
 // settingsSQL bounds how long the transaction can stall, and makes it durable.

@@ -33,12 +33,12 @@ type Topic struct {
 }
 
 // Spec returns the control topic as it is created. Small segments let it be
-// compacted often, which keeps it quick to read.
+// compacted often, and its many markers go soon, which keeps it quick to read.
 func (t Topic) Spec(partitions int32) topics.Spec {
 	return topics.Spec{
 		Name: t.Name, Partitions: partitions,
 		Required:  topics.Settings{"cleanup.policy": "compact"},
-		Preferred: topics.Settings{"segment.bytes": "1048576", "min.cleanable.dirty.ratio": "0.1"},
+		Preferred: topics.Settings{"segment.bytes": "1048576", "min.cleanable.dirty.ratio": "0.1", "delete.retention.ms": "600000"},
 	}
 }
 

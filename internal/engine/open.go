@@ -22,6 +22,9 @@ import (
 // up to that, and seeks its inputs.
 func (r *runner) open() (*opening, error) {
 	ctx := r.working
+	if err := r.confirmPlan(ctx); err != nil {
+		return nil, err
+	}
 	// Before the checkpoint, or a newer owner's purge could pass for a gap.
 	starts, err := r.edges(ctx, topics.Start)
 	if err != nil {
@@ -197,12 +200,12 @@ func (o *opening) restore(ctx context.Context, config *task.Config, start int64)
 	input, topic := &config.Inputs[0], o.topics[o.id.Topics[0]]
 	slices.Sort(formats)
 	source := fmt.Sprintf("%s from %d: %s", o.source(topic), input.Progress.First, strings.Join(formats, ", "))
-	mark, err := restore.Local(locals, source, input.Progress.First, input.Start)
+	mark, err := restore.Local(locals, source, input.Progress.First, input.Start, start)
 	if err != nil {
 		return err
 	}
 	if mark.Next < start {
-		return fmt.Errorf("local store %q must be rebuilt from offset %d of topic %q, which now begins at %d; bring back its state directory, or use a new app name",
+		return fmt.Errorf("local store %q must be rebuilt from offset %d of topic %q, which now begins at %d; bring back the state directory and the topology that it was built with, or use a new app name",
 			o.stage.Stores[0].Name, mark.Next, topic.Name, start)
 	}
 	o.localSource = source

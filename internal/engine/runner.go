@@ -38,7 +38,7 @@ type runner struct {
 	report    report
 
 	// What one opening passes on to the next.
-	alone        bool
+	alone, redo  bool
 	carefulUntil time.Time
 	retry        backoff.Backoff
 	fenced       []time.Time
@@ -117,7 +117,7 @@ func (r *runner) judge(err error) error {
 	_, ofRecord := task.Failed(err)
 	switch {
 	case errors.Is(err, task.ErrRedo):
-		r.carefulUntil = time.Now().Add(careful)
+		r.redo = true
 		return nil
 	case r.working.Err() != nil && errors.Is(err, context.Canceled):
 		return nil
@@ -144,7 +144,7 @@ func (r *runner) judge(err error) error {
 func (r *runner) fencedTooOften() bool {
 	limit := 5
 	if r.member != nil {
-		limit = 100
+		limit = 30
 		if id, _ := r.member.Identity(); id == "" {
 			return false
 		}

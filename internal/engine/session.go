@@ -37,6 +37,10 @@ type session struct {
 	// end stops the session. The first cause is kept.
 	end context.CancelCauseFunc
 
+	// confirmed is the member id under which the stored plan was last seen to hold.
+	confirmed  string
+	confirming sync.Mutex
+
 	mu       sync.Mutex
 	runners  map[taskKey]*runner // the latest of each task, maybe stopped
 	stopping bool

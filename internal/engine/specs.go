@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"strconv"
 	"time"
 
@@ -22,14 +23,19 @@ func (s *setup) specs() []topics.Spec {
 	if !s.layout.WritesKafka() {
 		return nil
 	}
-	limit := wire.DefaultLimit
+	limit, knowsAhead := wire.DefaultLimit, false
 	for _, stage := range s.layout.Stages {
 		for _, input := range stage.Inputs {
-			limit = max(limit, s.settings[input.In(s.app)].Limit())
+			settings := s.settings[input.In(s.app)]
+			limit, knowsAhead = max(limit, settings.Limit()), knowsAhead || settings[topics.AheadSetting] != ""
 		}
 	}
 	preferred := func(name, value string) topics.Settings {
-		return topics.Settings{"max.message.bytes": strconv.Itoa(min(limit, 1<<30) + headroom), name: value}
+		settings := topics.Settings{"max.message.bytes": strconv.Itoa(min(limit, 1<<30) + headroom), name: value}
+		if knowsAhead { // Config.MaxFuture decides, where the record can be named
+			settings[topics.AheadSetting] = strconv.FormatInt(math.MaxInt64, 10)
+		}
+		return settings
 	}
 	// Only closed segments are purged or compacted.
 	const segment = "67108864"

@@ -114,6 +114,7 @@ func (r *report) status(id checkpoint.Task) Status {
 	}
 	for i, c := range r.cursors {
 		r.inputs[i].End, r.inputs[i].Paused = max(r.inputs[i].End, c.End()), c.Paused()
+		s.Err = cmp.Or(s.Err, c.Trouble())
 		if c == r.awaited && len(r.cursors) > 1 {
 			s.WaitingOn = id.Topics[i]
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,6 +64,39 @@ func (s *session) survey(ctx context.Context, names []string) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// confirmPlan ends the session if the plan has moved its tasks. That is allowed
+// only while the group is empty, so it is enough to look once under each member id.
+func (s *session) confirmPlan(ctx context.Context) error {
+	if s.member == nil {
+		return nil
+	}
+	s.confirming.Lock()
+	defer s.confirming.Unlock()
+	id, _ := s.member.Identity()
+	if id == s.confirmed && id != "" {
+		return nil
+	}
+	now, _, err := s.loadPlan(ctx)
+	if err != nil {
+		return err
+	}
+	if now.Revision > s.stored.Revision {
+		edit, err := s.layout.Revise(now, false)
+		retired := func(t plan.Topic) bool { return t.Kind != plan.Changelog && now.Internal[t.In(s.layout.App)].Retired }
+		moved := func(topic string) bool {
+			was, is := s.stored.Inputs[topic].Slots, now.Inputs[topic].Slots
+			return !slices.Equal(was, is[:min(len(is), len(was))])
+		}
+		if err != nil || now.Control != s.stored.Control || len(edit.Moves) > 0 || slices.ContainsFunc(s.layout.Topics(), retired) ||
+			slices.ContainsFunc(slices.Collect(maps.Keys(s.stored.Inputs)), moved) {
+			s.Failed(errors.New("another topology has replaced this one while the instance was out of the group"))
+			return errOutdated
+		}
+	}
+	s.confirmed = id
 	return nil
 }
 

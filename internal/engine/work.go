@@ -50,6 +50,9 @@ func (o *opening) close() {
 func (o *opening) work() error {
 	alarm := time.AfterFunc(time.Hour, o.nudge)
 	defer alarm.Stop()
+	if o.redo {
+		o.redo, o.carefulUntil = false, time.Now().Add(careful+2*o.config.CommitInterval)
+	}
 	for {
 		o.interrupt.Store(false)
 		pending, err := o.settle()
@@ -228,31 +231,22 @@ func (o *opening) recordFailed(err error) error {
 // longWait is how long a task waits for an input before it says why.
 const longWait = 10 * time.Second
 
-func whyBehind(c *fetch.Cursor) string {
-	switch {
-	case c.Idle():
-		return "the tasks that write it are behind, or not running"
-	case c.Dry():
-		return "a transaction is open on it"
-	}
-	return "its broker is slow, or does not answer"
-}
-
-// await tells the fetcher which input holds the others up.
+// await notes which input holds the task up, if one does.
 func (o *opening) await(pause task.Pause, input int) {
 	var awaited *fetch.Cursor
 	if pause == task.Waiting {
 		awaited = o.cursors[input]
+		for _, c := range o.cursors {
+			if c != awaited {
+				c.Park()
+			}
+		}
 	}
 	switch {
-	case len(o.cursors) == 1:
-	case awaited != o.awaited || o.task.Moved():
-		for _, c := range o.cursors {
-			c.Await(c == awaited)
-		}
+	case o.task.Moved() || awaited != o.awaited:
 		o.waitSince = time.Now()
 	case awaited != nil && time.Since(o.waitSince) > longWait:
-		o.config.Log.Warn("a task is waiting for one of its inputs", "task", o.id.String(), "topic", o.id.Topics[input], "because", whyBehind(awaited))
+		o.config.Log.Warn("a task is waiting for one of its inputs", "task", o.id.String(), "topic", o.id.Topics[input], "because", awaited.WhyBehind())
 		o.waitSince = time.Now().Add(time.Minute) // not to say so again at once
 	}
 	o.awaited = awaited

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"context"
 	"fmt"
 	"runtime"
 	"slices"
@@ -49,7 +48,10 @@ type Cursor struct {
 	queued    int
 	batchSize int       // the largest of the last answer
 	paused    time.Time // since when it is left out of requests
-	awaited   bool
+	holding   int       // bytes queued or being read
+	parked    bool      // they don't count toward the budget
+	taken     bool      // the reader has taken a chunk since the last look
+	trouble   error     // why the last request failed, if it did
 	err       error
 	closed    bool
 }
@@ -72,7 +74,7 @@ func (c *Cursor) Take() (align.Chunk, bool, error) {
 		}
 		chunk.Data, chunk.Codec = c.inflated, wire.Uncompressed
 		f.mu.Lock()
-		f.held += len(c.inflated)
+		c.hold(len(c.inflated))
 		f.mu.Unlock()
 		c.reading += len(c.inflated)
 	}
@@ -90,8 +92,9 @@ func (c *Cursor) pop() (chunk align.Chunk, ok bool, err error) {
 	f := c.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.release(c.reading)
-	c.reading = 0
+	c.hold(-c.reading)
+	c.park(false)
+	c.reading, c.taken = 0, true
 	if len(c.queue) == 0 {
 		return chunk, false, c.err
 	}
@@ -103,12 +106,29 @@ func (c *Cursor) pop() (chunk align.Chunk, ok bool, err error) {
 	return chunk, true, nil
 }
 
+// hold accounts for bytes that the cursor has taken on or let go.
+func (c *Cursor) hold(bytes int) {
+	if c.holding += bytes; !c.parked {
+		c.fetcher.charge(bytes)
+	}
+}
+
+func (c *Cursor) park(on bool) {
+	switch {
+	case on && !c.parked:
+		c.fetcher.charge(-c.holding)
+	case !on && c.parked:
+		c.fetcher.charge(c.holding)
+	}
+	c.parked = on
+}
+
 // weight returns the memory that a queued chunk holds.
 func weight(c align.Chunk) int { return len(c.Data) + 128 }
 
 // wants reports whether the cursor belongs in the next request.
 func (c *Cursor) wants() bool {
-	return c.err == nil && c.queued <= c.fetcher.share()/2 && (c.awaited || !c.fetcher.full())
+	return c.err == nil && c.queued <= c.fetcher.share()/2 && !c.fetcher.full()
 }
 
 func (c *Cursor) resume() {
@@ -173,13 +193,19 @@ func (c *Cursor) Paused() bool {
 	return !c.paused.IsZero() && c.queued > 0
 }
 
-// Await says whether the reader holds records of other inputs that it can't use
-// before this one's arrive. The cursor then fetches even if the budget is spent.
-func (c *Cursor) Await(on bool) {
+// Park says that the reader can't go on until other records arrive. What the
+// cursor holds then does not count toward the budget, or it could keep them out.
+func (c *Cursor) Park() {
 	c.fetcher.mu.Lock()
 	defer c.fetcher.mu.Unlock()
-	c.awaited = on
-	c.resume()
+	c.park(true)
+}
+
+// Trouble returns why the cursor can't fetch at the moment, or nil.
+func (c *Cursor) Trouble() error {
+	c.fetcher.mu.Lock()
+	defer c.fetcher.mu.Unlock()
+	return c.trouble
 }
 
 // Close drops the queue.
@@ -189,40 +215,9 @@ func (c *Cursor) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.cursors = slices.DeleteFunc(f.cursors, func(other *Cursor) bool { return other == c })
-	f.release(c.queued + c.reading)
+	c.hold(-c.holding)
 	c.closed, c.queue, c.queued, c.reading = true, nil, 0, 0
 	if c.lane != nil {
 		c.lane.poke() // another cursor may be waiting for its turn at this partition
 	}
-}
-
-// ReadTo passes visit a partition's committed records from one offset until
-// another is reached. It waits for any transaction that is open below that.
-func (f *Fetcher) ReadTo(ctx context.Context, topic topics.Topic, partition int32, from, until int64, visit func(align.Chunk) error) error {
-	if from >= until {
-		return nil
-	}
-	wake := make(chan struct{}, 1)
-	c := f.Open(topic, partition, from, wake)
-	defer c.Close()
-	for ctx.Err() == nil {
-		chunk, ok, err := c.Take()
-		if err != nil {
-			return fmt.Errorf("read topic %q partition %d at offset %d: %w", topic.Name, partition, from, err)
-		}
-		if !ok {
-			select {
-			case <-wake:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		if err := visit(chunk); err != nil {
-			return err
-		}
-		if from = chunk.NextOffset; from >= until {
-			return nil
-		}
-	}
-	return ctx.Err()
 }

@@ -35,11 +35,12 @@ type Fetcher struct {
 	mu      sync.Mutex
 	cursors []*Cursor // those that got data longest ago come first
 	lanes   map[int32]*lane
-	held    int // bytes queued or being read
+	held    int // bytes queued or being read, by cursors that are not parked
 }
 
 // New returns a fetcher whose queues hold about budget bytes. Batches are never
-// split, so where they are large for their share it may hold twice that.
+// split, so where they are large for their share it may hold twice that, and
+// a batch for each reader that is waiting.
 func New(cluster *topics.Cluster, budget int) *Fetcher {
 	f := &Fetcher{
 		cluster: cluster, budget: budget, decompressor: kgo.DefaultDecompressor(buffers{}),
@@ -97,6 +98,7 @@ func (f *Fetcher) watch() {
 		case <-f.ctx.Done():
 			return
 		case <-tick.C:
+			f.parkStuck()
 			f.sampleEnds()
 		case <-f.stale:
 			if time.Since(lastLookup) > 2*wait.Max {
@@ -161,13 +163,25 @@ func (f *Fetcher) sampleEnds() {
 // share returns how many bytes each queue should hold.
 func (f *Fetcher) share() int { return min(f.budget/max(len(f.cursors), 1), 4<<20) }
 
-// full reports whether only cursors that are waited for may fetch.
+// full reports whether all fetching must wait for the readers.
 func (f *Fetcher) full() bool { return f.held >= 2*f.budget }
 
-// release accounts for bytes that a cursor has let go of.
-func (f *Fetcher) release(bytes int) {
+// parkStuck keeps readers that take nothing, being slow or retrying a record,
+// from starving the others.
+func (f *Fetcher) parkStuck() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range f.cursors {
+		if !c.taken && c.holding > 0 {
+			c.park(true)
+		}
+		c.taken = c.holding == 0 // so that what it gets next has a whole period
+	}
+}
+
+func (f *Fetcher) charge(bytes int) {
 	wasFull := f.full()
-	if f.held -= bytes; wasFull && !f.full() {
+	if f.held += bytes; wasFull && !f.full() {
 		for _, l := range f.lanes {
 			l.poke()
 		}

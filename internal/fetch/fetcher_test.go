@@ -116,7 +116,7 @@ func TestBatchesLargerThanTheBudget(t *testing.T) {
 	ahead := b.open(0, 0)
 	testenv.Eventually(t, patience, "the budget to be spent", cursorOf(ahead).Paused)
 	awaited := b.open(1, 0)
-	cursorOf(awaited).Await(true)
+	cursorOf(ahead).Park()
 	b.want(awaited, 3, 0, 1, 2)
 	b.want(ahead, 3, 0, 1, 2)
 }

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -81,7 +82,7 @@ func (l *lane) run() {
 			if err == nil {
 				read(req, resp, asks)
 			}
-			l.deliver(asks, asked, err != nil && ctx.Err() != nil)
+			l.deliver(asks, asked, err, err != nil && ctx.Err() != nil)
 		}
 		cancel()
 	}
@@ -168,7 +169,7 @@ func read(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, asks map[partitionKe
 	}
 }
 
-func (l *lane) deliver(asks map[partitionKey]*ask, asked time.Time, cancelled bool) {
+func (l *lane) deliver(asks map[partitionKey]*ask, asked time.Time, failure error, cancelled bool) {
 	heard := time.Now()
 	f := l.fetcher
 	f.mu.Lock()
@@ -185,7 +186,7 @@ func (l *lane) deliver(asks map[partitionKey]*ask, asked time.Time, cancelled bo
 			c.enqueue(a.chunks)
 			a.yields = true
 		case !a.answered || processor.IsTransient(a.err) || topics.Is(a.err, kerr.UnknownServerError):
-			c.lane, c.stable = nil, -1
+			c.lane, c.stable, c.trouble = nil, -1, cmp.Or(a.err, failure)
 			c.notify()
 			Signal(f.stale)
 			continue
@@ -193,7 +194,7 @@ func (l *lane) deliver(asks map[partitionKey]*ask, asked time.Time, cancelled bo
 			c.fail(a.err)
 			continue
 		}
-		c.stable = a.stable
+		c.stable, c.trouble = a.stable, nil
 		c.end.Store(a.end)
 		c.heard.Store(&heard)
 		c.notify()
@@ -218,7 +219,7 @@ func (c *Cursor) enqueue(chunks []align.Chunk) {
 	for _, chunk := range chunks {
 		w := weight(chunk)
 		c.queued += w
-		c.fetcher.held += w
+		c.hold(w)
 		c.batchSize = max(c.batchSize, w)
 	}
 	c.queue = append(c.queue, chunks...)

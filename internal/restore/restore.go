@@ -90,8 +90,9 @@ func unusable(mark statedb.Mark, log Changelog, start, end int64, now time.Time)
 
 // Local returns the mark from which a task's local stores are replayed up to
 // its committed offset. Stores that disagree, or are ahead because the
-// committer went back in time, start again from the offset first.
-func Local(stores []*statedb.Store, source string, first, committed int64) (statedb.Mark, error) {
+// committer went back in time, start again from the offset first. They are left
+// as they are if the mark is below start, where the input's log now begins.
+func Local(stores []*statedb.Store, source string, first, committed, start int64) (statedb.Mark, error) {
 	mark := stores[0].Mark()
 	usable := mark.Source == source && first <= mark.Next && mark.Next <= committed
 	for _, s := range stores[1:] {
@@ -101,10 +102,14 @@ func Local(stores []*statedb.Store, source string, first, committed int64) (stat
 	if usable {
 		return mark, nil
 	}
+	mark = statedb.Mark{Source: source, Next: first}
 	for _, s := range stores {
+		if first < start {
+			break
+		}
 		if err := s.Wipe(); err != nil {
 			return mark, err
 		}
 	}
-	return statedb.Mark{Source: source, Next: first}, nil
+	return mark, nil
 }

@@ -12,9 +12,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -73,7 +75,9 @@ func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, erro
 	db.options.EnsureDefaults()
 
 	err := db.open()
-	if err != nil && !db.isWedged() {
+	// A want of space, descriptors or rights says nothing against the data.
+	_, ofSystem := errors.AsType[syscall.Errno](err)
+	if err != nil && !db.isWedged() && (!ofSystem || errors.Is(err, fs.ErrNotExist)) {
 		log.Warn("local state can't be opened, and will be rebuilt", "dir", d.path, "error", err)
 		if err = d.fs.RemoveAll(db.path()); err == nil {
 			db.failure, db.fail = context.WithCancelCause(context.Background())

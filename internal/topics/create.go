@@ -21,6 +21,18 @@ type Settings map[string]string
 // Limit returns max.message.bytes, or Kafka's default if it is unknown.
 func (s Settings) Limit() int { return int(s.number("max.message.bytes", wire.DefaultLimit)) }
 
+// AheadSetting limits how far ahead of the broker's clock a record may be
+// stamped. Brokers before 3.6 don't know it.
+const AheadSetting = "message.timestamp.after.max.ms"
+
+// Ahead returns that limit in milliseconds, or zero if none applies.
+func (s Settings) Ahead() int64 {
+	if s["message.timestamp.type"] == "LogAppendTime" {
+		return 0
+	}
+	return s.number(AheadSetting, 0)
+}
+
 // TombstoneLife returns how long compaction keeps a tombstone, or Kafka's
 // default if that is unknown.
 func (s Settings) TombstoneLife() time.Duration {
