@@ -35,7 +35,7 @@ func (t Topic[K, V]) Codecs() (serde.Codec[K], serde.Codec[V]) { return t.topic.
 func (t Topic[K, V]) Partition(key []byte, n int32) int32 { return t.topic.Partitioner(key, n) }
 
 // WithTime takes a record's event time from its contents, and not from its
-// Kafka timestamp. A tombstone keeps its timestamp.
+// Kafka timestamp. A tombstone has no contents, and gets the task's event time.
 func (t Topic[K, V]) WithTime(f func(K, V) time.Time) Topic[K, V] {
 	t.topic.Time = f
 	return t

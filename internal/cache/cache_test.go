@@ -245,7 +245,10 @@ func TestEpochLogsEachKeyOnce(t *testing.T) {
 	r.put("a", "new", 4)
 	r.seal()
 	r.seal()
-	want := [][]wire.Record{{{Time: 4, Key: []byte("a"), Value: []byte("new")}, {Time: 2, Key: []byte("empty"), Value: []byte{}}, {Time: 3, Key: []byte("gone")}}, nil}
+	r.table.Delete([]byte("a"), 5)
+	r.seal()
+	// The key that never had a value needs no tombstone.
+	want := [][]wire.Record{{{Time: 4, Key: []byte("a"), Value: []byte("new")}, {Time: 2, Key: []byte("empty"), Value: []byte{}}}, nil, {{Time: 5, Key: []byte("a")}}}
 	if !reflect.DeepEqual(r.sealed, want) {
 		t.Errorf("logged %+v", r.sealed)
 	}

@@ -10,6 +10,8 @@ func (t *Table[V]) bytes() int {
 	return n
 }
 
+func (t *Table[V]) cold() bool { return t.Cold }
+
 // weigh records the memory that e's value points to, judged by its encoded size.
 func (t *Table[V]) weigh(e *bytemap.Entry[Item[V]], encoded int) {
 	if t.shape == Flat {

@@ -41,6 +41,7 @@ func (f Fault) Unwrap() error { return f.error }
 // table is what a set needs of a Table, whatever its value type.
 type table interface {
 	bytes() int
+	cold() bool
 	shrink(keep float64)
 	verify() error
 	settleRecord(undo bool)
@@ -139,7 +140,7 @@ func (s *Set) Bytes() int {
 func (s *Set) Grown() bool { return s.grown > 16<<10 }
 
 // Trim evicts entries, between records, if the tables hold more than limit. It
-// frees a fifth at once, which spreads the cost of its pass over many records.
+// frees a tenth or more at once, which spreads the cost of its pass over many records.
 func (s *Set) Trim(limit int) {
 	s.grown = 0
 	held := s.Bytes()
@@ -147,7 +148,14 @@ func (s *Set) Trim(limit int) {
 		return
 	}
 	for _, t := range s.tables {
-		t.shrink(0.8 * float64(limit) / float64(held))
+		if t.cold() {
+			t.shrink(0)
+		}
+	}
+	if held = s.Bytes(); held > limit/10*9 {
+		for _, t := range s.tables {
+			t.shrink(0.85 * float64(limit) / float64(held))
+		}
 	}
 	if held = s.Bytes(); held > limit {
 		s.floor = held + held/4

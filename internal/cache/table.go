@@ -36,6 +36,8 @@ const (
 type Table[V any] struct {
 	// Unsent, unless nil, is given a row that is forgotten before a flush has passed it on.
 	Unsent func(key, value []byte, item Item[V]) error
+	// Cold says that entries are cheap to read back, and so are evicted first.
+	Cold bool
 
 	expiry  *Expiry
 	set     *Set

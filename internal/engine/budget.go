@@ -12,9 +12,10 @@ import (
 type budget struct {
 	queues   int // records fetched and not yet processed
 	epochs   int // results not yet committed
-	database int // changes on their way to disk, and Pebble's cache
-	caches   int // decoded state
+	database int // changes on their way to disk
+	caches   int // decoded state, and Pebble's cache once that does not all fit
 
+	blocks atomic.Int64 // bytes in Pebble's cache
 	tasks  atomic.Int64 // running now
 	cached atomic.Int64 // bytes in their caches
 	// caching counts the tasks whose caches hold anything much.
@@ -24,7 +25,7 @@ type budget struct {
 func newBudget(memory int, stateful bool) *budget {
 	percent := func(n int) int { return memory / 100 * n }
 	if !stateful {
-		return &budget{queues: percent(15), epochs: percent(40), caches: percent(20)}
+		return &budget{queues: percent(10), epochs: percent(50), caches: percent(15)}
 	}
 	return &budget{queues: percent(4), epochs: percent(10), database: percent(10), caches: percent(61)}
 }
@@ -52,11 +53,12 @@ func (s *share) limits(held int) task.Limits {
 	others := int(s.cached.Add(int64(held-s.held))) - held
 	caching := s.caching.Add(counts(held) - counts(s.held))
 	s.held = held
-	equal := s.caches / int(max(caching, 1))
+	caches := s.caches - int(s.blocks.Load())
+	equal := caches / int(max(caching, 1))
 	return task.Limits{
-		Epoch: min(max(s.epochs/int(2*max(s.tasks.Load(), 1)), 16<<10), 8<<20),
+		Epoch: min(max(s.epochs/int(2*max(s.tasks.Load(), 1)), 16<<10), 12<<20),
 		// Tasks hear of each other's growth late, so each takes only a part of what is free.
-		Cache: max(equal, min(s.caches-others, held+(s.caches-others-held)/int(max(caching, 1)))),
+		Cache: max(equal, min(caches-others, held+(caches-others-held)/int(max(caching, 1)))),
 	}
 }
 

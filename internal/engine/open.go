@@ -100,7 +100,7 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 		return task.Input{Start: start, Progress: now}, r.checkRebuild(ctx, at.Topic, start)
 	}
 	was, ours, err := task.ParseProgress(at.Meta)
-	if now.Time, now.Clocks, now.First = was.Time, was.Clocks, was.First; !ours {
+	if now.Time, now.Clocks, now.First, now.Failed = was.Time, was.Clocks, was.First, was.Failed; !ours {
 		now.First = at.Next
 	}
 	differs := func(was, now string) bool { return was != "" && was != now }
@@ -114,6 +114,9 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 		err = fmt.Errorf("the app's internal topics have been deleted, and with them the state made from topic %q up to offset %d; %s", at.Topic, at.Next, r.howToReset())
 	case len(r.stage.Stores) > 0 && was.Partitions != 0 && was.Partitions != now.Partitions:
 		err = plan.GrownError(at.Topic, was.Partitions, now.Partitions, r.stage.Stores[0].Name)
+	case r.stage.Local() && (ours && was.Next != at.Next || !ours && r.stage.Database != nil):
+		err = fmt.Errorf("the offset of topic %q was moved to %d from outside, and a replay into local store %q would not leave out or repeat what that does; move it back, or use a new app name",
+			at.Topic, at.Next, r.stage.Stores[0].Name)
 	case at.Next < start && !r.onlyCompacted(at.Topic):
 		err = fmt.Errorf("offsets %d to %d of topic %q were deleted before they were processed; to skip them, %s", at.Next, start-1, at.Topic, r.howToReset())
 	case was.Current != 0 && at.Next < end && time.Since(task.Time(was.Current)) > r.settings[at.Topic].TombstoneLife():

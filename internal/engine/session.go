@@ -191,7 +191,7 @@ func (s *session) kafkaPipeline(config txn.Config) (*commit.Pipeline, *txn.Commi
 func (s *session) pipeline(stage *plan.Stage, id checkpoint.Task) *commit.Pipeline {
 	p := s.pipelines[stage.Database]
 	if p == nil {
-		p, _ = s.kafkaPipeline(txn.Config{TransactionalID: fmt.Sprintf("%s-%s-%d", id.App, id.Stage, id.Partition)})
+		p, _ = s.kafkaPipeline(txn.Config{TransactionalID: fmt.Sprintf("%s-%s-%d", id.App, s.stored.Inputs[id.Topics[0]].Fence, id.Partition)})
 	}
 	return p
 }

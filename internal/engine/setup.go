@@ -219,7 +219,7 @@ func (s *setup) save(ctx context.Context) error {
 func (v *view) forTasks() map[string]task.Topic {
 	all := map[string]task.Topic{}
 	for name, t := range v.topics {
-		all[name] = task.Topic{Partitions: t.Partitions(), Limit: v.settings[name].Limit()}
+		all[name] = task.Topic{Partitions: t.Partitions(), Limit: v.settings[name].Limit(), Ahead: v.settings[name].Ahead()}
 	}
 	return all
 }

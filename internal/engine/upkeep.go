@@ -36,6 +36,9 @@ func (s *session) upkeep(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
+		if s.db != nil {
+			s.budget.blocks.Store(int64(s.db.Cached()))
+		}
 		for _, r := range s.selectRunners(all) {
 			r.signal() // an idle task has chores too
 		}

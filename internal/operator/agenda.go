@@ -2,6 +2,7 @@ package operator
 
 import (
 	"cmp"
+	"container/heap"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -30,10 +31,10 @@ type agenda struct {
 	freshKeys []byte
 	freshDue  int64
 
-	chunk     []byte // the key of the one being worked through, if any
-	rest      []byte // its wakes that are left
-	storedDue int64  // no other chunk is due sooner
-	from      []byte // no chunk's key is lower
+	open      chunks // those being worked through
+	openBytes int
+	from      []byte // the chunks with lower keys are open
+	storedDue int64  // none of the others is due sooner
 	serial    uint32
 	scratch   []byte
 }
@@ -53,6 +54,8 @@ const (
 const (
 	chunkWakes = 512
 	chunkBytes = 16 << 10
+	// maxOpenBytes bounds the chunks whose times overlap in memory.
+	maxOpenBytes = 1 << 20
 )
 
 func newAgenda(t *task.Task, spec *cache.Spec, clock *task.Clock, kind byte, wake func(due int64, key []byte) error) *agenda {
@@ -61,6 +64,7 @@ func newAgenda(t *task.Task, spec *cache.Spec, clock *task.Clock, kind byte, wak
 		freshDue: task.Never, storedDue: math.MinInt64, from: []byte{kind},
 	}
 	a.Agenda = task.Agenda{Next: math.MinInt64, Step: a.step, Emits: kind == resultWakes}
+	a.table.Cold = true
 	clock.Add(&a.Agenda)
 	t.AfterSeal(a.storeFresh)
 	return a
@@ -76,60 +80,104 @@ func (a *agenda) add(due int64, key []byte) {
 }
 
 // step does the next thing toward the earliest wake.
-func (a *agenda) step() error {
-	due, key, rest := a.peek()
-	defer func() {
-		due, _, _ := a.peek()
-		a.Next = min(due, a.freshDue, a.storedDue)
-	}()
-	switch {
+func (a *agenda) step() (err error) {
+	switch due := a.open.due(); {
 	case a.storedDue < due && a.storedDue <= a.freshDue:
-		a.switchChunk(due)
-		return nil
+		a.openNext()
 	case a.freshDue < due:
 		a.storeFresh()
-		return nil
+	default:
+		err = a.wake(due, a.pop())
 	}
-	if a.rest = rest; len(rest) == 0 {
-		a.table.Delete(a.chunk, 0)
-		a.chunk = nil
-	}
-	return a.wake(due, key)
+	a.Next = min(a.open.due(), a.freshDue, a.storedDue)
+	return err
 }
 
-// peek returns the first wake left in the current chunk: a varint time, then a
+// chunk is what is left of a stored list of wakes. Each is a varint time, and a
 // key after its length.
-func (a *agenda) peek() (due int64, key, rest []byte) {
-	if len(a.rest) == 0 {
-		return task.Never, nil, nil
+type chunk struct {
+	key, rest []byte
+	due       int64 // of the first in rest
+	size      int
+}
+
+// chunks is a heap, with the earliest first.
+type chunks []*chunk
+
+func (h chunks) Len() int      { return len(h) }
+func (h chunks) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *chunks) Push(c any)   { *h = append(*h, c.(*chunk)) }
+
+// Less keeps wakes of one time in the order in which they were stored.
+func (h chunks) Less(i, j int) bool {
+	return h[i].due < h[j].due || h[i].due == h[j].due && string(h[i].key[serialAt:]) < string(h[j].key[serialAt:])
+}
+
+func (h *chunks) Pop() any {
+	last := len(*h) - 1
+	c := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return c
+}
+
+func (h chunks) due() int64 {
+	if len(h) == 0 {
+		return task.Never
 	}
-	r := reader{b: a.rest}
-	due, key = r.varint(), r.bytes()
+	return h[0].due
+}
+
+// pop takes the earliest open wake, and returns its key.
+func (a *agenda) pop() []byte {
+	c := a.open[0]
+	r := reader{b: c.rest}
+	r.varint()
+	key := r.bytes()
+	if c.rest = r.b; len(c.rest) > 0 {
+		c.due = r.varint()
+		heap.Fix(&a.open, 0)
+	} else {
+		a.close(0)
+	}
 	if r.err != nil {
 		a.table.Fail(errors.New("a chunk of wakes is damaged"))
 	}
-	return due, key, r.b
+	return key
 }
 
-// switchChunk files what is left of the current chunk under its new time, and
-// takes up the earliest.
-func (a *agenda) switchChunk(due int64) {
-	if a.chunk != nil {
-		a.table.Delete(a.chunk, 0)
-		a.store(due, a.rest)
+func (a *agenda) openChunk(key, wakes []byte) {
+	c := &chunk{key: slices.Clone(key), rest: wakes, due: dueOf(key), size: len(wakes) + 128}
+	a.openBytes += c.size
+	heap.Push(&a.open, c)
+}
+
+// close takes an open chunk out of memory and of the store.
+func (a *agenda) close(i int) *chunk {
+	c := heap.Remove(&a.open, i).(*chunk)
+	a.openBytes -= c.size
+	a.table.Delete(c.key, 0)
+	return c
+}
+
+// openNext opens the earliest chunk that is not. To make room, it files what is
+// left of the one that is needed last under its new time.
+func (a *agenda) openNext() {
+	if a.openBytes > maxOpenBytes {
+		last := slices.MaxFunc(a.open, func(a, b *chunk) int { return cmp.Compare(a.due, b.due) })
+		c := a.close(slices.Index(a.open, last))
+		a.store(c.due, c.rest)
 	}
-	a.chunk, a.rest, a.storedDue = nil, nil, task.Never
+	opened := false
+	a.storedDue = task.Never
 	a.table.Range(a.from, []byte{a.kind + 1}, func(key []byte, item cache.Item[string]) bool {
-		if a.chunk != nil {
-			a.storedDue = int64(binary.BigEndian.Uint64(key[1:]) ^ 1<<63)
+		if opened {
+			a.storedDue = dueOf(key)
 			return false
 		}
-		a.chunk, a.rest = slices.Clone(key), []byte(item.Value)
+		a.openChunk(key, []byte(item.Value))
+		a.from, opened = append(slices.Clone(key), 0), true
 		return true
 	})
-	if a.chunk != nil {
-		a.from = a.chunk
-	}
 }
 
 func (a *agenda) storeFresh() {
@@ -152,15 +200,21 @@ func (a *agenda) storeFresh() {
 	}
 }
 
-// store files a chunk under its kind, its time and a number that no other has.
-func (a *agenda) store(due int64, chunk []byte) {
+// A chunk's key is its kind, its time, and from here on a number that no other has.
+const serialAt = 9
+
+func dueOf(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[1:]) ^ 1<<63) }
+
+func (a *agenda) store(due int64, wakes []byte) {
 	key := binary.BigEndian.AppendUint64(append(make([]byte, 0, 24), a.kind), uint64(due)^1<<63)
 	for taken := true; taken; a.serial++ {
-		key = binary.BigEndian.AppendUint32(key[:9], a.serial)
+		key = binary.BigEndian.AppendUint32(key[:serialAt], a.serial)
 		_, taken = a.table.Get(key)
 	}
-	a.table.Put(key, cache.Item[string]{Value: string(chunk)})
-	if a.storedDue = min(a.storedDue, due); string(key) < string(a.from) {
-		a.from = key
+	a.table.Put(key, cache.Item[string]{Value: string(wakes)})
+	if string(key) < string(a.from) {
+		a.openChunk(key, slices.Clone(wakes))
+	} else {
+		a.storedDue = min(a.storedDue, due)
 	}
 }

@@ -133,6 +133,9 @@ func (s *source[K, V]) read(r *wire.Record) error {
 		if s.decoded = false; s.err != nil {
 			return s.err
 		}
+		if s.meta.Tombstone {
+			s.meta.Time = s.task.EventTime()
+		}
 		return s.next(s.key, s.value, &s.meta)
 	}
 	if r.Time < 0 && s.topic.NeedsTime {
@@ -156,6 +159,7 @@ func (s *source[K, V]) checkPlacement(key []byte) error {
 }
 
 // extractTime puts a record that fails first in line, where it moves no clock.
+// So it does a tombstone, whose Kafka timestamp may be far from its neighbours' times.
 func (s *source[K, V]) extractTime(r *wire.Record) int64 {
 	s.decoded = true
 	s.err = task.Catch(func() (err error) {
@@ -165,7 +169,7 @@ func (s *source[K, V]) extractTime(r *wire.Record) int64 {
 		s.meta.Time, err = millis(s.topic.Time(s.key, s.value))
 		return err
 	})
-	if s.err != nil {
+	if s.err != nil || s.meta.Tombstone {
 		return math.MinInt64
 	}
 	return s.meta.Time

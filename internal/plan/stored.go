@@ -26,6 +26,8 @@ type Stored struct {
 	// Inputs keeps the topics that are no longer read too, since their offsets remain.
 	Inputs   map[string]StoredInput `json:"inputs"`
 	Internal map[string]StoredTopic `json:"internal,omitempty"`
+	// Local is the stores that have, or last had, no changelog.
+	Local []string `json:"local,omitempty"`
 }
 
 // StoredInput is a topic that the app reads.
@@ -33,6 +35,9 @@ type StoredInput struct {
 	Place string `json:"place"`
 	// Slots has, for each partition, the control partition whose owner reads it.
 	Slots []int32 `json:"slots"`
+	// Fence is, with manual assignment, the part of its readers' transactional
+	// ids that tells their stage from others.
+	Fence string `json:"fence,omitempty"`
 }
 
 // StoredTopic is an internal topic that the app uses.
@@ -109,6 +114,10 @@ func (l Layout) Revise(old Stored, manual bool) (Edit, error) {
 		}
 	}
 	l.assignSlots(old, &e)
+	errs = append(errs, l.reviseLocal(old, next)...)
+	if manual {
+		errs = append(errs, l.assignFences(old, next)...)
+	}
 	return e, errors.Join(errs...)
 }
 
@@ -145,78 +154,16 @@ func (l Layout) reviseInternal(old Stored, e *Edit) (errs []error) {
 	return errs
 }
 
-// assignSlots gives each new task a control partition. A task that reads an
-// outside topic gets one of its own, and the others take turns at those.
-func (l Layout) assignSlots(old Stored, e *Edit) {
-	next := &e.Next
-	control, fixed := l.control(old)
-	if next.Control = control; control != old.Control {
-		next.Slots = 0
-	}
-	var turn int32
-	for _, outside := range []bool{true, false} {
-		for _, s := range l.Stages {
-			if outside != slices.ContainsFunc(s.Inputs, func(t Topic) bool { return t.Kind == External }) {
-				continue
-			}
-			if !outside || fixed {
-				next.Slots = max(next.Slots, l.Width(s))
-			}
-			l.assignStage(s, old, e, func(partition int32) int32 {
-				switch {
-				case fixed:
-					return partition % l.Partitions[control]
-				case outside:
-					next.Slots++
-					return next.Slots - 1
-				}
-				turn++
-				return (turn - 1) % next.Slots
-			})
-		}
-	}
-}
-
-// control returns the topic that the group subscribes to, and whether its size
-// is out of the app's hands: one that writes nothing to Kafka uses an input.
-func (l Layout) control(old Stored) (topic string, fixed bool) {
-	if l.WritesKafka() {
-		return l.Control(), false
-	}
-	if l.Partitions[old.Control] > 0 {
-		return old.Control, true
-	}
+func (l Layout) reviseLocal(old Stored, next *Stored) (errs []error) {
+	next.Local = slices.Clone(old.Local)
 	for _, s := range l.Stages {
-		for _, input := range s.Inputs {
-			if l.Partitions[input.Name] > l.Partitions[topic] {
-				topic = input.Name
+		for _, store := range s.Stores {
+			if store.Local {
+				next.Local = appendNew(next.Local, store.Name)
+			} else if slices.Contains(old.Local, store.Name) {
+				errs = append(errs, fmt.Errorf("store %q is local, and with a changelog it would start empty; keep store.Local(), or use a new app name", store.Name))
 			}
 		}
 	}
-	return topic, true
-}
-
-func (l Layout) assignStage(s *Stage, old Stored, e *Edit, fresh func(partition int32) int32) {
-	slots := make([]int32, l.Width(s))
-	for p := range l.Width(s) {
-		topics := l.Task(s, p).Topics
-		found := false
-		for _, topic := range topics {
-			if slot, ok := old.Slot(topic, p); ok && !found && old.Control == e.Next.Control {
-				slots[p], found = slot, true
-			}
-		}
-		if !found {
-			slots[p] = fresh(p)
-		}
-		for _, topic := range topics {
-			if slot, ok := old.Slot(topic, p); ok && (slot != slots[p] || !found) {
-				e.Moves = appendNew(e.Moves, topic)
-			}
-		}
-	}
-	for _, input := range s.Inputs {
-		name := input.In(l.App)
-		e.Next.Inputs[name] = StoredInput{Place: s.Place(), Slots: slots[:l.Partitions[name]]}
-	}
+	return errs
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"github.com/penstock-go/penstock/internal/wire"
 )
@@ -38,6 +39,7 @@ type DB struct {
 	gate    sync.RWMutex
 	pebble  *pebble.DB
 	bytes   atomic.Int64
+	cached  atomic.Int64
 	records atomic.Int64 // applied since the last freeze
 
 	writing sync.Mutex // held to change what is on disk
@@ -54,24 +56,26 @@ type DB struct {
 	wedge   sync.Once
 }
 
-// Open opens the directory's database, which uses about memory bytes. One that
-// is damaged is deleted, since all that it held can be restored.
+// Open opens the directory's database, which uses about memory bytes and, once
+// it is read from, up to twice that again; see [DB.Cached]. One that is damaged
+// is deleted, since all that it held can be restored.
 func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, error) {
 	db := &DB{
-		dir: d, ctx: context.WithoutCancel(ctx), limit: int64(memory / 3), stores: map[string]*Store{},
+		dir: d, ctx: context.WithoutCancel(ctx), limit: int64(memory / 5 * 2), stores: map[string]*Store{},
 		due: make(chan chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), wedged: make(chan struct{}),
 	}
 	db.failure, db.fail = context.WithCancelCause(context.Background())
 	db.options = &pebble.Options{
 		FS: guardedFS{d.fs, db}, Logger: logger{db, log}, FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize: int64(memory / 3), MemTableSize: 256 << 10, // nothing is written to it
-		L0CompactionThreshold: 12, L0StopWritesThreshold: 1000,
+		CacheSize: 2 * int64(memory), MemTableSize: 256 << 10, // nothing is written to it
+		L0CompactionThreshold: 24, L0StopWritesThreshold: 1000,
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.damaged(info.Details) },
 			BackgroundError: func(err error) { db.broken(err) },
 		},
 	}
 	db.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	db.options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	db.options.EnsureDefaults()
 
 	err := db.open()
@@ -139,6 +143,9 @@ func (db *DB) Apply(updates ...Update) error {
 	return nil
 }
 
+// Cached returns how many bytes of what is on disk Pebble holds in memory.
+func (db *DB) Cached() int { return int(db.cached.Load()) }
+
 // Close writes out the changes in memory, and releases the database.
 func (db *DB) Close() error {
 	close(db.stop)
@@ -150,6 +157,7 @@ func (db *DB) Close() error {
 		defer db.writing.Unlock()
 		db.gate.Lock()
 		defer db.gate.Unlock()
+		db.closeSeekers()
 		if err := db.pebble.Close(); err != nil {
 			return fmt.Errorf("close local state in %s: %w", db.dir.path, err)
 		}

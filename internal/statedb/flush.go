@@ -60,6 +60,8 @@ func (db *DB) flush(onFrozen func()) error {
 	defer db.writing.Unlock()
 	all := db.freeze()
 	onFrozen()
+	defer db.closeSeekers() // they keep files alive that a compaction has replaced
+	db.cached.Store(db.pebble.Metrics().BlockCache.Size)
 	if len(all) == 0 {
 		return nil
 	}

@@ -3,7 +3,6 @@ package statedb
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -55,6 +54,9 @@ type Store struct {
 	flushing *changes
 	scratch  []byte
 	found    wire.Record
+	// seeker serves point reads until the disk changes. Pebble's Get would set up
+	// every level anew for each, which costs several times the read itself.
+	seeker *pebble.Iterator
 }
 
 // Store returns a partition of a store, which is empty if it is new.
@@ -69,7 +71,7 @@ func (db *DB) Store(name string, partition int32) (*Store, error) {
 	}
 	s := &Store{db: db, prefix: prefix}
 	err := s.read(s.key(nil, markKind, nil), func(value []byte) error { return json.Unmarshal(value, &s.state) })
-	if err != nil {
+	if s.closeSeeker(); err != nil {
 		return nil, err
 	}
 	db.stores[string(prefix)] = s
@@ -82,22 +84,41 @@ func (s *Store) key(dst []byte, kind byte, key []byte) []byte {
 
 // read passes a value on disk to decode, if it is there.
 func (s *Store) read(key []byte, decode func([]byte) error) error {
-	value, closer, err := s.db.pebble.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil
+	var err error
+	if s.seeker == nil {
+		s.seeker, err = s.db.pebble.NewIter(nil)
 	}
-	if err == nil {
-		func() {
-			defer func() { err = closer.Close() }() // also if a codec panics
+	if err == nil && s.seeker.SeekPrefixGE(key) {
+		var value []byte
+		if value, err = s.seeker.ValueAndErr(); err == nil {
 			if err := decode(value); err != nil {
 				s.db.damaged(err)
 			}
-		}()
+		}
+	} else if err == nil {
+		err = s.seeker.Error()
 	}
 	if err != nil {
 		s.db.broken(err)
 	}
 	return s.db.Err()
+}
+
+func (s *Store) closeSeeker() {
+	if s.seeker != nil {
+		_ = s.seeker.Close() // read has reported its error
+		s.seeker = nil
+	}
+}
+
+func (db *DB) closeSeekers() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for _, s := range db.stores {
+		s.mu.Lock()
+		s.closeSeeker()
+		s.mu.Unlock()
+	}
 }
 
 // Mark returns what the store's contents reflect.
@@ -145,6 +166,7 @@ func (s *Store) flushed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flushing = nil
+	s.closeSeeker()
 }
 
 // Wipe makes the store new again.
@@ -167,5 +189,6 @@ func (s *Store) Wipe() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state, s.active = storeState{}, nil
+	s.closeSeeker()
 	return nil
 }

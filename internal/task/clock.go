@@ -36,6 +36,7 @@ type timeline struct {
 	reporters          []*reporter
 	internals          []string // the inputs that may hold reports
 
+	lastSawEnd            int64
 	idleSince, timeAtIdle int64 // wall and event time when all inputs fell idle
 }
 
@@ -126,6 +127,11 @@ func (t *Task) NextTimer() (time.Time, bool) {
 			next = min(next, a.Next)
 		}
 	}
+	for _, r := range t.reporters {
+		if at := r.next(t); at > t.wall { // one that is due makes the task dirty
+			next = min(next, at)
+		}
+	}
 	return Time(next), next != Never
 }
 
@@ -137,9 +143,12 @@ func (t *Task) passed(input int) {
 	}
 	t.seen, t.idleSince = max(t.seen, in.Head.Time), 0
 	if t.upstream[input] == nil {
-		t.eventTime = max(t.eventTime, in.Head.Time)
+		t.eventTime, t.lastSawEnd = max(t.eventTime, in.Head.Time), dawn
 	}
 }
+
+// EventTime returns the time of the outside inputs.
+func (t *Task) EventTime() int64 { return t.eventTime }
 
 // RaiseTime moves event time up to a timestamp, and reports whether it moved.
 func (t *Task) RaiseTime(to int64) bool {

@@ -67,6 +67,9 @@ func (w *Writer) Write(partition int32, time int64, key, value []byte, headers w
 		return err
 	}
 	t := w.task
+	if ahead := w.topic.Ahead; ahead > 0 && time > t.wall && time-t.wall > ahead && !t.muted {
+		return t.Unrepeatable(fmt.Errorf("timestamp %v is further ahead than topic %q takes; raise its message.timestamp.after.max.ms", Time(time), w.name))
+	}
 	if err := t.cause(size + 32); err != nil {
 		return err
 	}

@@ -23,6 +23,10 @@ type Progress struct {
 	Plan string `json:"plan,omitempty"`
 	// First is the offset at which the app began to read the partition.
 	First int64 `json:"first,omitempty"`
+	// Next repeats the offset, and Failed is a checksum of the offsets of the
+	// records that failed. Local stores must come out the same in a replay.
+	Next   int64  `json:"next,omitempty"`
+	Failed uint32 `json:"failed,omitempty"`
 	// Current is when the position was committed, for an input that keeps its
 	// deletes only for a time. An idle task renews it.
 	Current int64 `json:"current,omitempty"`
@@ -41,7 +45,7 @@ func (p Progress) String() string {
 
 // Resume makes event time start from the later of c's and p's.
 func (c *Config) Resume(p Progress) {
-	c.Time = max(c.Time, p.Time)
+	c.Time, c.failed = max(c.Time, p.Time), p.Failed
 	for name, time := range p.Clocks {
 		if c.Clocks == nil {
 			c.Clocks = map[string]int64{}
@@ -54,7 +58,7 @@ func (c *Config) Resume(p Progress) {
 // local stores reflect. Meta is what the task had sealed there.
 func (c *Config) Replay(from int64, meta string) error {
 	p, _, err := ParseProgress(meta)
-	c.Inputs[0].Start, c.Time, c.Clocks, c.Local = from, p.Time, p.Clocks, true
+	c.Inputs[0].Start, c.Time, c.Clocks, c.Local, c.failed = from, p.Time, p.Clocks, true, p.Failed
 	return err
 }
 

@@ -66,13 +66,22 @@ func (t *Task) Report(topic string, clock *Clock, writers int32) {
 	t.reporters = append(t.reporters, &reporter{to: t.Writer(topic), clock: clock, writers: writers, last: reading{Vouch: math.MinInt64}})
 }
 
-func (r *reporter) due(t *Task) bool {
+func (r *reporter) due(t *Task) bool { return r.next(t) <= t.wall }
+
+// next returns when the task should report what it knows now.
+func (r *reporter) next(t *Task) int64 {
 	now, wait := t.read(r.clock), int64(reportEvery)
-	if now.Time == r.last.Time {
+	if now.Time == r.last.Time && r.last.Vouch > r.last.Time {
 		wait = idleReportEvery
 	}
 	wait = max(wait, int64(r.writers)*int64(r.to.Partitions())/reportsPerMilli)
-	return !t.muted && now != r.last && (t.config.Unpaced || t.wall-r.sent >= wait || t.wall < r.sent)
+	switch {
+	case t.muted || now == r.last:
+		return Never
+	case t.config.Unpaced || t.wall < r.sent:
+		return t.wall
+	}
+	return r.sent + wait
 }
 
 func (r *reporter) report(t *Task) {
@@ -114,7 +123,8 @@ func (t *Task) read(c *Clock) reading {
 	return now
 }
 
-// sawEnd returns a moment at which the outside inputs had nothing more, if they are idle.
+// sawEnd returns a moment at which the outside inputs had nothing more, unless a
+// record has come since.
 func (t *Task) sawEnd() int64 {
 	moment := int64(Never)
 	for i, in := range t.inputs {
@@ -122,11 +132,15 @@ func (t *Task) sawEnd() int64 {
 			continue
 		}
 		seen := t.config.Inputs[i].SawEnd() // first, as a record may arrive at any time
+		if in.HasHead() {
+			return dawn
+		}
 		if !in.Exhausted() {
-			return math.MinInt64
+			seen = t.lastSawEnd // it may only be waiting for an answer
 		}
 		moment = min(moment, seen)
 	}
+	t.lastSawEnd = moment
 	return moment
 }
 

@@ -1,8 +1,10 @@
 package task
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"sync/atomic"
 	"time"
 
@@ -99,6 +101,7 @@ func (t *Task) process(input int) error {
 		if err = t.undo(before, err); err != nil {
 			return err
 		}
+		t.config.failed += crc32.ChecksumIEEE(binary.BigEndian.AppendUint64(nil, uint64(in.Head.Offset)))
 	} else {
 		t.keep()
 		t.passed(input)
@@ -125,10 +128,11 @@ func (t *Task) undo(to mark, cause error) error {
 		return ErrRedo
 	}
 	failure := t.failure(cause)
-	// A muted record that fails did so before, and was set aside then.
-	if processor.IsTransient(cause) || !t.muted && !t.config.Accept(&failure) {
+	// A muted record that fails should have done so before, and been set aside.
+	if processor.IsTransient(cause) || t.muted && t.config.Inputs[0].Progress.Failed == 0 || !t.muted && !t.config.Accept(&failure) {
 		return &failure
 	}
+	t.config.failed++
 	t.setAside(failure)
 	return nil
 }

@@ -53,6 +53,10 @@ func (t *Task) Dirty() bool {
 // Seal closes the open epoch and starts the next. Tables emit their changed
 // keys now. After an error the task is broken.
 func (t *Task) Seal() (*Sealed, error) {
+	if t.muted && t.replayed() && t.config.failed != t.config.Inputs[0].Progress.Failed {
+		return nil, fmt.Errorf("other records of topic %q failed in the replay of its local stores than in the first run, so their state would be wrong; "+
+			"run the code that made the committed results, with an empty state directory", t.config.ID.Topics[0])
+	}
 	careful := t.tables.Careful()
 	t.tables.SetCareful(false)
 	if err := t.flush(); err != nil {
@@ -165,6 +169,7 @@ func (t *Task) reached() checkpoint.Checkpoint {
 		if t.muted {
 			next = min(next, t.from.Inputs[i].Next) // markers may have carried the input past it
 		}
+		progress.Next, progress.Failed = next, t.config.failed
 		c.Inputs = append(c.Inputs, checkpoint.Position{Topic: t.config.ID.Topics[i], Next: next, Meta: progress.String()})
 	}
 	return c

@@ -33,6 +33,9 @@ type Topic struct {
 	Partitions int32
 	// Limit is max.message.bytes.
 	Limit int
+	// Ahead, unless zero, is how many milliseconds ahead of the clock the broker
+	// lets a record be stamped.
+	Ahead int64
 }
 
 // Input is where one of the task's topics is read from.
@@ -79,6 +82,8 @@ type Config struct {
 	CloseIdleAfter time.Duration
 	// Unpaced lets the task report its time at every change, for tests.
 	Unpaced bool
+
+	failed uint32 // as Progress.Failed, up to the record being processed
 }
 
 // Task is one opening of one partition of a stage.
@@ -126,7 +131,7 @@ type openStore struct {
 // New makes a task. It may call user code, and returns its panic as an error.
 func New(c Config) (t *Task, err error) {
 	t = &Task{
-		config: c, from: c.Committed, timeline: timeline{eventTime: c.Time, seen: c.Time},
+		config: c, from: c.Committed, timeline: timeline{eventTime: c.Time, seen: c.Time, lastSawEnd: dawn},
 		readers: make([][]func(*wire.Record) error, len(c.Inputs)),
 		steps:   []string{"read"}, shared: map[any]any{},
 	}

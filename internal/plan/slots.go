@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+)
+
+// assignFences keeps each input's transactional id through edits. With no group
+// to show who is running, an old process must be fenced by the new.
+func (l Layout) assignFences(old Stored, next *Stored) (errs []error) {
+	stages := map[string]*Stage{}
+	for _, s := range l.Stages {
+		var fences []string
+		for _, input := range s.Inputs {
+			if fence := old.Inputs[input.In(l.App)].Fence; fence != "" {
+				fences = appendNew(fences, fence)
+			}
+		}
+		fence := append(fences, s.Name(l.App))[0]
+		if s.Database == nil && (len(fences) > 1 || first(stages, fence, s) != s) {
+			errs = append(errs, fmt.Errorf("this topology joins or parts the stage of topic %q, which with manual assignment could run twice; undo the edit, or use a new app name", s.Name(l.App)))
+		}
+		for _, input := range s.Inputs {
+			stored := next.Inputs[input.In(l.App)]
+			stored.Fence = fence
+			next.Inputs[input.In(l.App)] = stored
+		}
+	}
+	return errs
+}
+
+// assignSlots gives each new task a control partition. A task that reads an
+// outside topic gets one of its own, and the others take turns at those.
+func (l Layout) assignSlots(old Stored, e *Edit) {
+	next := &e.Next
+	control, fixed := l.control(old)
+	if next.Control = control; control != old.Control {
+		next.Slots = 0
+	}
+	var turn int32
+	for _, outside := range []bool{true, false} {
+		for _, s := range l.Stages {
+			if outside != slices.ContainsFunc(s.Inputs, func(t Topic) bool { return t.Kind == External }) {
+				continue
+			}
+			if !outside || fixed {
+				next.Slots = max(next.Slots, l.Width(s))
+			}
+			l.assignStage(s, old, e, func(partition int32) int32 {
+				switch {
+				case fixed:
+					return partition % l.Partitions[control]
+				case outside:
+					next.Slots++
+					return next.Slots - 1
+				}
+				turn++
+				return (turn - 1) % next.Slots
+			})
+		}
+	}
+}
+
+// control returns the topic that the group subscribes to, and whether its size
+// is out of the app's hands: one that writes nothing to Kafka uses an input.
+func (l Layout) control(old Stored) (topic string, fixed bool) {
+	if l.WritesKafka() {
+		return l.Control(), false
+	}
+	if l.Partitions[old.Control] > 0 {
+		return old.Control, true
+	}
+	for _, s := range l.Stages {
+		for _, input := range s.Inputs {
+			if l.Partitions[input.Name] > l.Partitions[topic] {
+				topic = input.Name
+			}
+		}
+	}
+	return topic, true
+}
+
+func (l Layout) assignStage(s *Stage, old Stored, e *Edit, fresh func(partition int32) int32) {
+	slots := make([]int32, l.Width(s))
+	for p := range l.Width(s) {
+		topics := l.Task(s, p).Topics
+		found := false
+		for _, topic := range topics {
+			if slot, ok := old.Slot(topic, p); ok && !found && old.Control == e.Next.Control {
+				slots[p], found = slot, true
+			}
+		}
+		if !found {
+			slots[p] = fresh(p)
+		}
+		for _, topic := range topics {
+			if slot, ok := old.Slot(topic, p); ok && (slot != slots[p] || !found) {
+				e.Moves = appendNew(e.Moves, topic)
+			}
+		}
+	}
+	for _, input := range s.Inputs {
+		name := input.In(l.App)
+		e.Next.Inputs[name] = StoredInput{Place: s.Place(), Slots: slots[:l.Partitions[name]]}
+	}
+}
