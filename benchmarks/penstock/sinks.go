@@ -35,7 +35,7 @@ func upsertAmounts(t *stream.Topology, input string, db *postgres.DB) {
 
 func setAmounts(t *stream.Topology, input string, db *pebblesink.DB) {
 	stream.From(t, stream.NewTopic(input, serde.Bytes, serde.Bytes)).
-		Into("rows", pebblesink.Batch(db, func(b *pebble.Batch, rs []processor.Record[[]byte, []byte]) error {
+		Into("rows", pebblesink.WriteOnly(db, func(b *pebble.Batch, rs []processor.Record[[]byte, []byte]) error {
 			for _, r := range rs {
 				if err := b.Set(r.Key, r.Value, nil); err != nil {
 					return err

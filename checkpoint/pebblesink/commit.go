@@ -24,7 +24,7 @@ func (db *DB) Commit(ctx context.Context, epochs []checkpoint.Epoch) error {
 	if err := ctx.Err(); err != nil {
 		return processor.Transient(describe("commit", err))
 	}
-	err := db.commit(ctx, epochs, func(b *pebble.Batch) ([][]processor.Error, error) {
+	err := db.commit(ctx, epochs, slices.ContainsFunc(epochs, reads), func(b *pebble.Batch) ([][]processor.Error, error) {
 		for _, e := range epochs {
 			if err := db.apply(b, e.Writes); err != nil {
 				return nil, err
@@ -33,14 +33,22 @@ func (db *DB) Commit(ctx context.Context, epochs []checkpoint.Epoch) error {
 		return make([][]processor.Error, len(epochs)), nil
 	})
 	if errors.Is(err, checkpoint.ErrRejected) {
-		return db.commit(ctx, epochs, func(b *pebble.Batch) ([][]processor.Error, error) { return db.sift(b, epochs) })
+		return db.commit(ctx, epochs, true, func(b *pebble.Batch) ([][]processor.Error, error) { return db.sift(b, epochs) })
 	}
 	return err
 }
 
+// reads reports whether any of the epoch's functions may read its batch.
+func reads(e checkpoint.Epoch) bool {
+	return slices.ContainsFunc(e.Writes, func(unknown checkpoint.Write) bool {
+		w, _ := unknown.(write)
+		return w.reads
+	})
+}
+
 // commit writes one batch. Fill adds the results, and returns the dead letters
 // that this made for each epoch.
-func (db *DB) commit(ctx context.Context, epochs []checkpoint.Epoch, fill func(*pebble.Batch) ([][]processor.Error, error)) error {
+func (db *DB) commit(ctx context.Context, epochs []checkpoint.Epoch, indexed bool, fill func(*pebble.Batch) ([][]processor.Error, error)) error {
 	// Offsets are checked before the user's function runs, but join its batch after it.
 	own := db.pebble.NewIndexedBatch()
 	defer own.Close()
@@ -49,7 +57,11 @@ func (db *DB) commit(ctx context.Context, epochs []checkpoint.Epoch, fill func(*
 			return describe("commit task "+e.Task.String(), err)
 		}
 	}
-	b := db.pebble.NewIndexedBatch()
+	newBatch := db.pebble.NewIndexedBatch
+	if !indexed {
+		newBatch = func() *pebble.Batch { return db.pebble.NewBatch() }
+	}
+	b := newBatch()
 	defer b.Close()
 	rejected, err := fill(b)
 	if err != nil {

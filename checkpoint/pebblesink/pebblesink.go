@@ -130,12 +130,19 @@ func describe(operation string, err error) error {
 // letter. That does not happen for an error that is [processor.Transient] or a
 // timeout, or one that comes from the disk.
 func Batch[K, V any](db *DB, f func(b *pebble.Batch, rs []processor.Record[K, V]) error) checkpoint.Sink[K, V] {
-	return &sink[K, V]{db, f}
+	return &sink[K, V]{db, f, true}
+}
+
+// WriteOnly is [Batch] for a function that never reads b. The batch then needs
+// no index, which is much of its cost.
+func WriteOnly[K, V any](db *DB, f func(b *pebble.Batch, rs []processor.Record[K, V]) error) checkpoint.Sink[K, V] {
+	return &sink[K, V]{db, f, false}
 }
 
 type sink[K, V any] struct {
-	db *DB
-	f  func(*pebble.Batch, []processor.Record[K, V]) error
+	db    *DB
+	f     func(*pebble.Batch, []processor.Record[K, V]) error
+	reads bool
 }
 
 func (s *sink[K, V]) Database() checkpoint.Database { return s.db }
@@ -146,12 +153,13 @@ func (s *sink[K, V]) Check(context.Context) error {
 }
 
 func (s *sink[K, V]) Render(rs []processor.Record[K, V]) (checkpoint.Write, error) {
-	return write{len(rs), func(b *pebble.Batch) error { return s.f(b, rs) }}, nil
+	return write{len(rs), func(b *pebble.Batch) error { return s.f(b, rs) }, s.reads}, nil
 }
 
 type write struct {
 	records int
 	call    func(*pebble.Batch) error
+	reads   bool
 }
 
 func (w write) Len() int { return w.records }

@@ -20,6 +20,7 @@ func (t *Table[V]) weigh(e *bytemap.Entry[Item[V]], encoded int) {
 	if t.shape == Mutable {
 		encoded *= 2 // slices have spare room, and maps and pointers have overhead
 	}
+	encoded += encoded / 4 // the heap rounds sizes up, and can't use every gap
 	weight := min((encoded+weightUnit-1)/weightUnit, maxWeight)
 	grown := (weight - int(e.Tag>>weightShift)) * weightUnit
 	t.pointees += grown

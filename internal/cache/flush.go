@@ -70,7 +70,7 @@ func (t *Table[V]) Flush(visit func(key, value []byte, item *Item[V]) error) err
 	case t.backend == nil:
 		t.entries.Reset()
 		t.pointees = 0
-	case t.absent > 1024+t.entries.Len()/2:
+	case t.absent > 1024+t.entries.Len()/4:
 		t.evict(0, 0) // deleted keys slow ranges down, and free memory for nothing
 	}
 	return nil

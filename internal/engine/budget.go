@@ -27,7 +27,7 @@ func newBudget(memory int, stateful bool) *budget {
 	if !stateful {
 		return &budget{queues: percent(10), epochs: percent(50), caches: percent(15)}
 	}
-	return &budget{queues: percent(4), epochs: percent(10), database: percent(10), caches: percent(61)}
+	return &budget{queues: percent(4), epochs: percent(9), database: percent(10), caches: percent(61)}
 }
 
 // share is one running task's place in the budget.

@@ -76,7 +76,7 @@ func (a *agenda) add(due int64, key []byte) {
 	a.freshKeys = append(a.freshKeys, key...)
 	a.fresh = append(a.fresh, freshWake{due, start, len(a.freshKeys)})
 	a.freshDue, a.Next = min(a.freshDue, due), min(a.Next, due)
-	a.task.Grow(len(key) + 8)
+	a.task.Grow(len(key) + 24)
 }
 
 // step does the next thing toward the earliest wake.

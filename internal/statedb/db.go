@@ -61,7 +61,7 @@ type DB struct {
 // is deleted, since all that it held can be restored.
 func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, error) {
 	db := &DB{
-		dir: d, ctx: context.WithoutCancel(ctx), limit: int64(memory / 5 * 2), stores: map[string]*Store{},
+		dir: d, ctx: context.WithoutCancel(ctx), limit: int64(memory / 3), stores: map[string]*Store{},
 		due: make(chan chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), wedged: make(chan struct{}),
 	}
 	db.failure, db.fail = context.WithCancelCause(context.Background())
@@ -76,6 +76,8 @@ func (d *Dir) Open(ctx context.Context, memory int, log *slog.Logger) (*DB, erro
 	}
 	db.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db.options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	// Expiry deletes much, and reads go by key, so compacting early would be wasted.
+	db.options.Experimental.TombstoneDenseCompactionThreshold, db.options.Experimental.ReadSamplingMultiplier = -1, -1
 	db.options.EnsureDefaults()
 
 	err := db.open()
