@@ -182,6 +182,26 @@ func TestCrashKeepsExactlyWhatWasAcknowledged(t *testing.T) {
 	}
 }
 
+func TestWriteOnlyIsReadByASinkThatSharesItsBatch(t *testing.T) {
+	store, db := inMemory(t)
+	blind, err := pebblesink.WriteOnly(db, func(b *pebble.Batch, rs []processor.Record[string, string]) error {
+		return set(rs[0].Key, fmt.Sprint(b.Indexed()))(b)
+	}).Render([]processor.Record[string, string]{{Key: "indexed"}})
+	must(t, err)
+	reader := render(db, func(b *pebble.Batch) error { return set("read", contents(t, b)["indexed"])(b) })
+	for _, c := range []struct {
+		writes []checkpoint.Write
+		want   string
+	}{{[]checkpoint.Write{blind}, "map[indexed:false]"}, {[]checkpoint.Write{blind, reader}, "map[indexed:true read:true]"}} {
+		at, err := db.Open(t.Context(), task)
+		must(t, err)
+		must(t, db.Commit(t.Context(), []checkpoint.Epoch{{Task: task, From: at, To: at, Writes: c.writes}}))
+		if got := fmt.Sprint(contents(t, store)); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
 func TestPositions(t *testing.T) {
 	_, db := inMemory(t)
 	for partition, records := range []int{2, 3} {
