@@ -160,22 +160,24 @@ func (a *agenda) close(i int) *chunk {
 }
 
 // openNext opens the earliest chunk that is not. To make room, it files what is
-// left of the one that is needed last under its new time.
+// left of those that are needed last under their new times.
 func (a *agenda) openNext() {
-	if a.openBytes > maxOpenBytes {
+	for a.openBytes > maxOpenBytes {
 		last := slices.MaxFunc(a.open, func(a, b *chunk) int { return cmp.Compare(a.due, b.due) })
 		c := a.close(slices.Index(a.open, last))
 		a.store(c.due, c.rest)
 	}
-	opened := false
+	// The first look only finds when a chunk is due. To open one that is far off
+	// would keep all that are stored before its time in memory.
+	enough := a.storedDue == math.MinInt64
 	a.storedDue = task.Never
 	a.table.Range(a.from, []byte{a.kind + 1}, func(key []byte, item cache.Item[string]) bool {
-		if opened {
+		if enough {
 			a.storedDue = dueOf(key)
 			return false
 		}
 		a.openChunk(key, []byte(item.Value))
-		a.from, opened = append(slices.Clone(key), 0), true
+		a.from, enough = append(slices.Clone(key), 0), true
 		return true
 	})
 }
