@@ -320,3 +320,14 @@ func (*refusal) of(f func()) (err error) {
 	f()
 	return nil
 }
+
+// Each record fits a changelog record, and no two do together.
+func TestJoinOfLargeRecords(t *testing.T) {
+	d := driveTwo(t, strict, 1, second, func(a, b text) {
+		stream.Join(a, b, "j", stream.Within(5*ms), func(l, r string) (string, error) { return l[:1] + r[:1], nil }).To(output)
+	})
+	padding := strings.Repeat(".", 600<<10)
+	sendAt(d, second, "a=x"+padding+"@3 a=y"+padding+"@4")
+	feedAt(t, d, "a=1"+padding+"@1 a=2"+padding+"@2 a=3@5")
+	expect(t, "results", written(d, output), "a=1x a=2x a=1y a=2y a=3x a=3y")
+}

@@ -109,7 +109,15 @@ func (b *joinBuffer) add(key []byte, side int, time int64, value []byte) []joinR
 	b.match(&b.head, other, from, to)
 
 	row := joinRow{side: side, waiting: b.keeps[side] && len(b.matches) == 0, time: time, value: value}
-	b.head.rows = append(slices.DeleteFunc(b.head.rows, func(r joinRow) bool { return r.time+b.retention() < b.clock.Now }), row)
+	b.head.rows = slices.DeleteFunc(b.head.rows, func(r joinRow) bool { return r.time+b.retention() < b.clock.Now })
+	size := len(value)
+	for _, r := range b.head.rows {
+		size += len(r.value) + 8
+	}
+	if size > spillAt {
+		b.spill(key) // first, as a large row may fit a changelog record only by itself
+	}
+	b.head.rows = append(b.head.rows, row)
 	stored := b.headKey(key)
 	if row.waiting {
 		b.results.add(b.settles(side, time), stored)
@@ -118,14 +126,7 @@ func (b *joinBuffer) add(key []byte, side int, time int64, value []byte) []joinR
 		b.expiry.add(b.expires(time), stored)
 	}
 	b.head.time = max(b.head.time, time)
-	size := 0
-	for _, r := range b.head.rows {
-		size += len(r.value) + 8
-	}
-	if size > spillAt && len(b.head.rows) > 1 {
-		b.spill(key)
-	}
-	b.write(b.headKey(key), &b.head)
+	b.write(stored, &b.head)
 	return b.matchesByTime()
 }
 
