@@ -235,3 +235,18 @@ type misspelt struct {
 }
 
 func (misspelt) OnTimer(*textScope, time.Time) error { return nil }
+
+// An idle task with nothing to release may yet get a record that is within its grace.
+func TestIdleWriterLeavesRoomForItsGrace(t *testing.T) {
+	d := driveTwo(t, strict, 1, second, func(a, b text) {
+		joined := stream.LeftJoin(a, b, "j", stream.Within(time.Second).Grace(time.Minute), withRow)
+		countTens(joined.Repartition("moved", 0))
+	})
+	streamtest.Send(d, second, "a", "r", d.Now().Add(-ms))
+	streamtest.Send(d, input, "a", "l", d.Now())
+	noError(t, d.Drain())
+	streamtest.Send(d, input, "b", "l", d.Now().Add(-30*time.Second))
+	noError(t, d.Advance(processor.EventTime, time.Hour))
+	expect(t, "results", written(d, numbers), "b=1 a=1")
+	expect(t, "dead letters", dead(d), "")
+}

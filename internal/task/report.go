@@ -32,7 +32,7 @@ type reading struct {
 	// Vouch is the time up to which it has read its input. At the end of that
 	// input, it is the moment at which it saw the end.
 	Vouch int64
-	// Bound is Vouch, unless it holds results back that are stamped earlier.
+	// Bound is Vouch, less the time for which its steps may hold results back.
 	Bound int64
 }
 
@@ -110,6 +110,8 @@ func (t *Task) read(c *Clock) reading {
 		above := t.read(p)
 		now.Vouch, now.Bound = min(now.Vouch, above.Vouch), min(now.Bound, above.Bound)
 	}
+	// It may hold nothing now, and yet get a record that is within its grace.
+	now.Bound = max(now.Bound, dawn) - c.delay
 	for _, a := range c.agendas {
 		if a.Emits && a.Next != Never {
 			now.Bound = min(now.Bound, max(a.Next, c.Now+1)-1-c.delay)
