@@ -37,17 +37,19 @@ func (s Stream[K, V]) judgedBy(n *plan.Node) func(*task.Task, task.StepID) task.
 	}
 }
 
-// Distinct drops a record if one with the same key was passed on less than
-// within before it, by event time. A record is late once event time is that far
-// past it. Tombstones pass by, and a record without a key becomes a dead letter.
+// Distinct drops a record if one with the same key has been passed on whose event
+// time is less than within from its own. A record is late once event time is that
+// far past it. Tombstones pass by, and a record without a key becomes a dead letter.
 func (s Stream[K, V]) Distinct(name string, within time.Duration, options ...store.Option) Stream[K, V] {
 	n := named(s.out.graph, "Distinct", name)
 	late := s.judgedBy(n)
 	s = s.keyed(name)
 	codecs := operator.Codecs[K, bool]{Keys: resolve(s.out.graph, name, s.codecs.Keys, true), Values: serde.Bool}
 	spec := derivedStore(name, codecs, append([]store.Option{store.TTL(within)}, options...)).Spec()
+	span := spec.TTL
+	spec.TTL, spec.Format = 2*span, "distinct/v1 of "+spec.Format
 	uses(n, name, spec)
 	return s.via(then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
-		return operator.Distinct(t, step, spec, n.ClockIn(t), codecs.Keys, late(t, step), next)
+		return operator.Distinct(t, step, spec, span, n.ClockIn(t), codecs.Keys, late(t, step), next)
 	}))
 }

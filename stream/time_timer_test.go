@@ -139,17 +139,16 @@ func TestDistinctMatchesModel(t *testing.T) {
 	trials(t, "distinct", 15, func(tr *trial) {
 		stream.From(tr.topology, sides[0]).Distinct("seen", within*ms).To(numbers)
 		tr.start()
-		passed, now := map[string]int64{}, map[int32]int64{}
+		passed, now := map[string][]int64{}, map[int32]int64{}
 		var got, want, late []int64
 		for events := range slices.Chunk(tr.events(100, 4, 25), 25) {
 			for _, e := range events {
 				p := e.partition(tr.partitions)
-				switch last, ok := passed[e.key]; {
-				case ok && max(now[p], e.at) < last+within:
+				switch {
 				case e.at+within <= now[p]:
 					late = append(late, e.value)
-				default:
-					want, passed[e.key] = append(want, e.value), e.at
+				case !slices.ContainsFunc(passed[e.key], func(at int64) bool { return max(at-e.at, e.at-at) < within }):
+					want, passed[e.key] = append(want, e.value), append(passed[e.key], e.at)
 				}
 				now[p] = max(now[p], e.at)
 			}
@@ -162,6 +161,28 @@ func TestDistinctMatchesModel(t *testing.T) {
 		expectSame(tr.T, "records", got, want)
 		expectSame(tr.T, "late records", tr.late(false), late)
 	})
+}
+
+func TestDistinctRemembersWhileTwinsAreInTime(t *testing.T) {
+	d := drive(t, strict, 1, func(s text) { s.Distinct("seen", 10*ms).To(output) })
+	feedAt(t, d, "a=1@0 b=2@18 a=3@9 b=4@8")
+	expect(t, "results", written(d, output), "a=1 b=2")
+	expect(t, "dead letters", dead(d), "b=4")
+}
+
+// One partition's records all cross the repartition before the other's.
+func TestDistinctBehindASlowPartition(t *testing.T) {
+	d := drive(t, strict, 2, func(s text) {
+		stream.GroupBy(s, "same", func(_, _ string) string { return "k" }).Distinct("seen", 10*ms).To(output)
+	})
+	for partition, times := range [][]int64{{25, 100, 200}, {0, 9, 16, 34, 50, 59, 91, 110, 209}} {
+		for _, at := range times {
+			d.SendRaw(input.Name(), rawRecord{Value: []byte("v"), Time: time.UnixMilli(at), Source: processor.Position{Partition: int32(partition)}})
+		}
+	}
+	noError(t, d.Advance(processor.EventTime, time.Second))
+	expect(t, "results", writtenAt(d, output)+dead(d), "k=v@25 k=v@100 k=v@200 k=v@0 k=v@50 k=v@110")
+	expectEmpty(t, d, "seen")
 }
 
 func TestTTL(t *testing.T) {
