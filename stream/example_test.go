@@ -314,14 +314,14 @@ type timed struct {
 	topic  stream.Topic[string, int64]
 	key    string
 	cents  int64
-	minute time.Duration
+	minute int
 }
 
 // play sends records, lets an hour pass, and prints what has reached a topic.
 func play[K, V any](t *stream.Topology, to stream.Topic[K, V], records ...timed) {
 	d := streamtest.New(outsideTest{}, t, stream.Config{}, 1)
 	for _, r := range records {
-		streamtest.Send(d, r.topic, r.key, r.cents, noon.Add(r.minute*time.Minute))
+		streamtest.Send(d, r.topic, r.key, r.cents, noon.Add(time.Duration(r.minute)*time.Minute))
 	}
 	if err := d.Advance(processor.EventTime, time.Hour); err != nil {
 		fmt.Println(err)

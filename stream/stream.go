@@ -23,7 +23,7 @@ type Stream[K, V any] struct {
 
 // A function that makes a result can return one of these in place of an error.
 //
-//nolint:staticcheck,revive,errname // like fs.SkipDir, these are signals and not failures
+//nolint:revive // like fs.SkipDir, these are signals and not failures
 var (
 	// Skip gives no result.
 	Skip = operator.ErrSkip

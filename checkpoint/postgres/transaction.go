@@ -78,8 +78,8 @@ const (
 	patiently = 30
 )
 
-func (tx *transaction) allow(timeouts time.Duration) {
-	tx.silence.Reset(timeouts * tx.db.options.Timeout)
+func (tx *transaction) allow(timeouts int) {
+	tx.silence.Reset(time.Duration(timeouts) * tx.db.options.Timeout)
 }
 
 // settingsSQL bounds how long the transaction can stall, and makes it durable.

@@ -100,7 +100,7 @@ func (e *Engine) connect(ctx context.Context) (disconnect func(), err error) {
 // unlessStopped drops the error of a start that ctx cut short.
 func unlessStopped(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return nil
+		err = nil
 	}
 	return err
 }

@@ -259,7 +259,8 @@ func (b *joinBuffer) read(stored []byte, e *joinEntry) bool {
 }
 
 func (b *joinBuffer) write(stored []byte, e *joinEntry) {
-	dst := append(b.encoded[:0], 0)
+	dst := b.encoded[:0]
+	dst = append(dst, 0)
 	if e.pages != [2]int64{} {
 		dst[0] = 1
 		for _, n := range [...]int64{e.pages[left], e.pages[right], e.paged[left], e.paged[right]} {

@@ -92,7 +92,8 @@ func (p *paned[K, V, A]) slide(key []byte, v V, m *task.Meta) error {
 	}
 	to, err := p.split(ps, m.Time+1)
 	for i := from; i < to && err == nil; i++ {
-		w, own := &ps.list[i], v
+		w := &ps.list[i]
+		var own V
 		if own, err = p.copyVal(v); err == nil {
 			w.Value, err = p.Fold(w.Value, w.flags&filled == 0, own)
 			w.Time, w.flags = max(w.Time, m.Time), w.flags|filled|unsent

@@ -60,8 +60,9 @@ func (ts *timers[K, R]) keyOf(k K, name string) []byte {
 	if err != nil {
 		panic(fmt.Errorf("encode the key of a timer: %w", err))
 	}
-	ts.key = append(key, name...)
-	return ts.key
+	key = append(key, name...)
+	ts.key = key
+	return key
 }
 
 func (ts *timers[K, R]) check(clock processor.Clock) {

@@ -20,13 +20,14 @@ func (p Plan) Describe() string {
 }
 
 func (p Plan) describe(n *Node) string {
-	text := n.Label
+	var text strings.Builder
+	text.WriteString(n.Label)
 	for _, t := range []*Topic{n.Reads, n.Writes} {
 		if t == nil {
 			continue
 		}
-		if text += " " + t.In(p.App); t.Format != "" {
-			text += " [" + t.Format + "]"
+		if text.WriteString(" " + t.In(p.App)); t.Format != "" {
+			text.WriteString(" [" + t.Format + "]")
 		}
 	}
 	for _, store := range n.Stores {
@@ -34,9 +35,9 @@ func (p Plan) describe(n *Node) string {
 		if store.Local {
 			kept = "local"
 		}
-		text += fmt.Sprintf("; store %s [%s], %s", store.Name, store.Format, kept)
+		fmt.Fprintf(&text, "; store %s [%s], %s", store.Name, store.Format, kept)
 	}
-	return text
+	return text.String()
 }
 
 // describeParents names a step's parents, unless it just follows the line before.

@@ -97,8 +97,8 @@ func (t *Task) Seal() (*Sealed, error) {
 func (t *Task) flush() (err error) {
 	defer catch(&err)
 	t.fromRow(nil, nil, t.eventTime)
-	for i := len(t.onSeal) - 1; i >= 0; i-- {
-		if err := t.onSeal[i](); err != nil {
+	for _, flush := range slices.Backward(t.onSeal) {
+		if err := flush(); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -156,9 +157,7 @@ func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]Top
 	if resp.ClusterID != nil {
 		c.id = *resp.ClusterID
 	}
-	for name, t := range found {
-		c.known[name] = t
-	}
+	maps.Copy(c.known, found)
 	return found, nil
 }
 
