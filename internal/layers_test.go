@@ -29,7 +29,7 @@ var layers = []string{
 	"checkpoint/postgres checkpoint/pebblesink checkpoint/checkpointtest",
 	"internal/engine",
 	"internal/control internal/restore",
-	"internal/group internal/fetch internal/commit",
+	"internal/group internal/fetch internal/commit internal/calls",
 	"txn",
 	"internal/statedb internal/topics",
 	"internal/backoff internal/hook",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/penstock-go/penstock/internal/cache"
 	"github.com/penstock-go/penstock/internal/engine"
 	"github.com/penstock-go/penstock/internal/plan"
 )
@@ -23,13 +24,27 @@ func NewApp(t *Topology, c Config) (*App, error) {
 	if plan.CheckName(c.Name) != nil {
 		p.App = "app" // or each internal topic would repeat that fault
 	}
-	if c.CloseIdleAfter != 0 && slices.ContainsFunc(stages, func(s *plan.Stage) bool { return s.Local() && s.UsesTime() }) {
-		inTopology = errors.Join(inTopology, errors.New("Config.CloseIdleAfter goes by the wall clock, which the replay of a local store would not repeat; drop one of the two"))
-	}
-	if err := errors.Join(c.faults(), inDefaults, inTopology, p.Check(config.DeadLetterTopic)); err != nil {
+	if err := errors.Join(c.faults(), inDefaults, inTopology, c.faultsWith(stages), p.Check(config.DeadLetterTopic)); err != nil {
 		return nil, err
 	}
 	return (*App)(engine.New(config)), nil
+}
+
+// faultsWith returns the settings that some stage can't run under.
+func (c Config) faultsWith(stages []*plan.Stage) error {
+	var errs []error
+	refuse := func(set bool, clashes func(*plan.Stage) bool, why string) {
+		if set && slices.ContainsFunc(stages, clashes) {
+			errs = append(errs, errors.New(why))
+		}
+	}
+	refuse(c.CloseIdleAfter != 0, func(s *plan.Stage) bool { return s.Local() && s.UsesTime() },
+		"Config.CloseIdleAfter goes by the wall clock, which the replay of a local store would not repeat; drop one of the two")
+	refuse(c.SkipMissing || c.MaxLag != 0, (*plan.Stage).Local,
+		"Config.SkipMissing and Config.MaxLag leave out records, which the replay of a local store would not repeat; drop them, or store.Local()")
+	refuse(c.AtLeastOnce, func(s *plan.Stage) bool { return !s.Local() && slices.ContainsFunc(s.Stores, (*cache.Spec).IsAgenda) },
+		"Config.AtLeastOnce can't serve windows, stream joins, timers, Distinct or a TTL: their stores must be written in one transaction, or a crash could lose results")
+	return errors.Join(errs...)
 }
 
 // Run processes records until ctx ends. It then commits what is done, leaves

@@ -71,9 +71,9 @@ func (s Stream[K, V]) copiedIf(step string, needed func() bool) Stream[K, V] {
 			through = s.copyCodecs(step)
 		}
 	})
-	copies := s.via(&outlet[K, V]{graph: s.out.graph, node: s.out.node})
+	copies := s.via(&outlet[K, V]{graph: s.out.graph, node: s.out.node, copies: true})
 	copies.borrowed = false
-	s.out.consumers = append(s.out.consumers, func(t *task.Task) task.Next[K, V] {
+	s.out.consume(new(false), func(t *task.Task) task.Next[K, V] {
 		return operator.Copy(t, t.NewStep(step), through, copies.out.build(t))
 	})
 	return copies

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/penstock-go/penstock/internal/engine"
+	"github.com/penstock-go/penstock/internal/fetch"
 	"github.com/penstock-go/penstock/internal/plan"
 )
 
@@ -42,8 +43,24 @@ type Config struct {
 	// Group tunes membership of the consumer group.
 	Group Group
 	// Partitions, if any are given, replaces the group: this process runs those
-	// partitions of every stage.
+	// partitions of every stage. [App.Assign] changes them.
 	Partitions []int32
+	// Listener is told when tasks come and go.
+	Listener Listener
+
+	// Start is where the app begins to read a partition that has no committed
+	// offset. The default is [Earliest], which always goes for the inputs of
+	// tables, and for partitions that appear later. See also [Topic.WithStart].
+	Start Target
+	// SkipMissing goes on from the nearest offset when the committed one is no
+	// longer in the log. By default that stops the app.
+	SkipMissing bool
+	// MaxLag, unless zero, skips to the end of a partition that is more than so
+	// many offsets behind. The inputs of tables are never skipped.
+	// [InputStatus.Skipped] counts what this and SkipMissing leave out.
+	MaxLag int64
+	// Fetch tunes the requests for records.
+	Fetch Fetch
 
 	// Memory is about how many bytes of live data the app holds. With Go's
 	// default GC the process peaks at a little over twice that. The default is
@@ -56,6 +73,16 @@ type Config struct {
 	// CommitInterval is the longest that work waits to be committed. Commits
 	// come sooner when the input runs dry. The default is 100 ms.
 	CommitInterval time.Duration
+	// MaxRecords, unless zero, is the most input records that a task commits in
+	// one transaction. With fewer than MinRecords it waits out the commit interval.
+	MaxRecords, MinRecords int
+	// AtLeastOnce writes to Kafka without transactions, for brokers that lack
+	// them. After a failure, records may take effect twice, in state too.
+	AtLeastOnce bool
+	// ProcessingLimit is how long one record may take. Past it the instance
+	// gives its tasks up, and Run returns an error that names the record. The
+	// default is five minutes.
+	ProcessingLimit time.Duration
 	// TransactionTimeout limits a Kafka transaction, and so how long one that a
 	// dead process left open holds readers up. The default is 10 s.
 	TransactionTimeout time.Duration
@@ -76,14 +103,15 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Group tunes membership of the consumer group.
-type Group struct {
-	// SessionTimeout is how long a silent member keeps its tasks. The default is 10 s.
-	SessionTimeout time.Duration
-	// HeartbeatInterval is how often a member shows that it is alive, and so
-	// how soon it hears of a rebalance. The default is 500 ms, or a third of
-	// the session timeout if that is less.
-	HeartbeatInterval time.Duration
+// Fetch tunes the requests for records. By default their sizes follow from
+// [Config.Memory], which no setting here can exceed. A batch is never split.
+type Fetch struct {
+	// MinBytes is how much a broker should gather, for up to MaxWait, before it answers.
+	MinBytes int
+	// MaxBytes limits an answer, and PartitionMaxBytes each partition's part of it.
+	MaxBytes, PartitionMaxBytes int
+	// MaxWait is how long a broker may hold a request. The default is 500 ms.
+	MaxWait time.Duration
 }
 
 const (
@@ -115,28 +143,31 @@ func (c Config) faults() error {
 		value time.Duration
 	}{
 		{"CommitInterval", c.CommitInterval}, {"TransactionTimeout", c.TransactionTimeout}, {"StopTimeout", c.StopTimeout}, {"MaxFuture", c.MaxFuture},
-		{"CloseIdleAfter", c.CloseIdleAfter},
+		{"CloseIdleAfter", c.CloseIdleAfter}, {"ProcessingLimit", c.ProcessingLimit}, {"Fetch.MaxWait", c.Fetch.MaxWait},
 		{"Group.SessionTimeout", c.Group.SessionTimeout}, {"Group.HeartbeatInterval", c.Group.HeartbeatInterval},
 	} {
 		refuse(d.value != 0 && d.value < time.Millisecond, "%s is %v, and must be at least a millisecond", d.name, d.value)
 	}
-	group := c.Group.withDefaults()
-	refuse(group.HeartbeatInterval >= group.SessionTimeout, "Group.HeartbeatInterval %v must be shorter than the session timeout %v", group.HeartbeatInterval, group.SessionTimeout)
-	refuse(len(c.Partitions) > 0 && c.Group != Group{}, "Partitions assigns by hand, and can't be mixed with Config.Group")
+	for _, n := range []struct {
+		name  string
+		value int64
+	}{
+		{"MaxLag", c.MaxLag}, {"MaxRecords", int64(c.MaxRecords)}, {"MinRecords", int64(c.MinRecords)}, {"DeadLetters.MaxPerMinute", int64(c.DeadLetters.MaxPerMinute)},
+		{"Fetch.MinBytes", int64(c.Fetch.MinBytes)}, {"Fetch.MaxBytes", int64(c.Fetch.MaxBytes)}, {"Fetch.PartitionMaxBytes", int64(c.Fetch.PartitionMaxBytes)},
+	} {
+		refuse(n.value < 0, "%s is negative", n.name)
+	}
+	refuse(c.MaxRecords > 0 && c.MinRecords > c.MaxRecords, "MinRecords %d is more than MaxRecords %d", c.MinRecords, c.MaxRecords)
+	refuse(c.Start.target.Kind == plan.AtOffset, "Start is an offset, which fits only one partition; seek to it from a Listener")
+	c.Group.check(refuse)
+	refuse(len(c.Partitions) > 0 && c.Group.isSet(), "Partitions assigns by hand, and can't be mixed with Config.Group")
 	refuse(c.Partitions != nil && len(c.Partitions) == 0, "Partitions is empty; list some, or leave it nil to join the group")
 	refuse(slices.ContainsFunc(c.Partitions, func(p int32) bool { return p < 0 }), "Partitions has a negative number")
 	if topic := c.DeadLetters.Topic; topic != "" {
 		name := plan.CheckName(topic)
 		refuse(name != nil, "DeadLetters.Topic %v", name)
 	}
-	refuse(c.DeadLetters.MaxPerMinute < 0, "DeadLetters.MaxPerMinute is negative")
 	return errors.Join(errs...)
-}
-
-func (g Group) withDefaults() Group {
-	g.SessionTimeout = cmp.Or(g.SessionTimeout, 10*time.Second)
-	g.HeartbeatInterval = cmp.Or(g.HeartbeatInterval, min(500*time.Millisecond, g.SessionTimeout/3))
-	return g
 }
 
 // forEngine fills in the defaults.
@@ -158,7 +189,6 @@ func (c Config) forEngine(p plan.Plan) (engine.Config, error) {
 	if c.TLS != nil {
 		client = append(client, kgo.DialTLSConfig(c.TLS))
 	}
-	group := c.Group.withDefaults()
 	return engine.Config{
 		Plan: p, Client: append(client, c.Client...), StateDir: filepath.Join(c.StateDir, c.Name),
 		Partitions: slices.Clone(c.Partitions), Replication: c.Replication, Memory: int(c.Memory),
@@ -167,7 +197,10 @@ func (c Config) forEngine(p plan.Plan) (engine.Config, error) {
 		StopTimeout:        cmp.Or(c.StopTimeout, 25*time.Second),
 		MaxFuture:          cmp.Or(c.MaxFuture, time.Hour),
 		CloseIdleAfter:     c.CloseIdleAfter,
-		SessionTimeout:     group.SessionTimeout, HeartbeatInterval: group.HeartbeatInterval,
+		ProcessingLimit:    cmp.Or(c.ProcessingLimit, 5*time.Minute),
+		Group:              c.Group.settings(), Listener: c.Listener.forEngine(), Fetch: fetch.Settings(c.Fetch),
+		Start: c.Start.target, SkipMissing: c.SkipMissing, MaxLag: c.MaxLag,
+		MaxRecords: c.MaxRecords, MinRecords: c.MinRecords, AtLeastOnce: c.AtLeastOnce,
 		DeadLetterTopic: cmp.Or(c.DeadLetters.Topic, c.Name+"-dead-letters"), Accept: c.DeadLetters.policy(),
 		Log: cmp.Or(c.Logger, slog.Default()).With("app", c.Name),
 	}, nil

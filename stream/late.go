@@ -18,7 +18,7 @@ var ErrLate = operator.ErrLate
 // letters.
 func (s Stream[K, V]) Late() Stream[K, V] {
 	if s.out.late == nil {
-		s.out.late = newOutlet[K, V](s.out.graph, &plan.Node{Label: "Late", Parents: s.out.judges})
+		s.out.late = newOutlet[K, V](s.out.graph, &plan.Node{Label: "Late", Late: true, Parents: s.out.judges})
 	}
 	return s.via(s.out.late)
 }

@@ -33,7 +33,7 @@ type TaskStatus struct {
 	Inputs []InputStatus
 	// EventTime is as last committed. It is zero before the first record.
 	EventTime time.Time
-	// WaitingOn is the lagging input that holds the others back, if one does.
+	// WaitingOn is the lagging or paused input that holds the others back, if one does.
 	WaitingOn string
 	// Err is the last failure that the task retried, until it next commits.
 	Err error
@@ -42,11 +42,16 @@ type TaskStatus struct {
 // InputStatus is one partition that a task reads.
 type InputStatus struct {
 	Topic string
-	// Committed is the first offset whose effects are not committed, and End
-	// the end of the log as last seen. Markers take offsets too.
-	Committed, End int64
-	// Paused says that fetching waits for the task to use what it has.
-	Paused bool
+	// Committed is the first offset whose effects are not committed, Position the
+	// first that is not processed, and End the end of the log as last seen.
+	// Markers take offsets too.
+	Committed, Position, End int64
+	// Skipped counts the offsets that [Config.SkipMissing] and [Config.MaxLag]
+	// have ever left out. It is committed with the position.
+	Skipped int64
+	// Paused says that fetching waits for the task to use what it has, and Held
+	// that [App.Pause] has stopped the input.
+	Paused, Held bool
 }
 
 // Lag returns how many offsets are left to commit.
@@ -56,12 +61,16 @@ func (s InputStatus) Lag() int64 { return max(0, s.End-s.Committed) }
 func (a *App) Status() []TaskStatus {
 	var tasks []TaskStatus
 	for _, t := range a.engine().Status() {
-		status := TaskStatus{Task: t.Task, State: TaskState(t.State), EventTime: t.EventTime, WaitingOn: t.WaitingOn, Err: t.Err}
-		for _, input := range t.Inputs {
-			status.Inputs = append(status.Inputs, InputStatus(input))
-			status.Lag += InputStatus(input).Lag()
-		}
-		tasks = append(tasks, status)
+		tasks = append(tasks, taskStatus(t))
 	}
 	return tasks
+}
+
+func taskStatus(t engine.Status) TaskStatus {
+	status := TaskStatus{Task: t.Task, State: TaskState(t.State), EventTime: t.EventTime, WaitingOn: t.WaitingOn, Err: t.Err}
+	for _, input := range t.Inputs {
+		status.Inputs = append(status.Inputs, InputStatus(input))
+		status.Lag += InputStatus(input).Lag()
+	}
+	return status
 }

@@ -110,7 +110,7 @@ func FlatMap[K, V, R any](s Stream[K, V], f func(k K, v V, emit func(R)) error) 
 	out := withValues(s, then(s.out, calling(s.out.graph, "FlatMap", f), func(t *task.Task, step task.StepID, next task.Next[K, R]) task.Next[K, V] {
 		return operator.FlatMap(t, step, f, next)
 	}))
-	out.borrowed = true
+	out.borrowed, out.out.node.Lends = true, true
 	return out
 }
 

@@ -27,7 +27,7 @@ func (s Stream[K, V]) Table(name string, options ...store.Option) Table[K, V] {
 	codecs := s.resolved(name)
 	def := derivedStore(name, codecs, options)
 	uses(n, name, def.Spec())
-	n.AtSeal = true
+	n.AtSeal, n.Rows = true, true
 	out := then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
 		return operator.Table(t, step, def.Spec(), codecs.Keys, next)
 	})

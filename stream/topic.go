@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/operator"
@@ -17,6 +18,9 @@ type Topic[K, V any] struct {
 	// custom is the partitioner that the user gave, if any.
 	custom    plan.Partitioner
 	bootstrap bool
+	pattern   *regexp.Regexp
+	start     *plan.Target
+	priority  int
 }
 
 // NewTopic declares a topic that already exists, to read or to write.
@@ -57,6 +61,28 @@ func (t Topic[K, V]) Bootstrap() Topic[K, V] {
 	return t
 }
 
+// WithStart replaces [Config.Start] for this input, also where it feeds a table.
+func (t Topic[K, V]) WithStart(at Target) Topic[K, V] {
+	t.start = &at.target
+	return t
+}
+
+// WithPattern also reads every topic whose whole name matches re, except those
+// that the topology names. A new one is found within seconds, and read from its
+// beginning. The topic itself must exist, and need not match.
+func (t Topic[K, V]) WithPattern(re *regexp.Regexp) Topic[K, V] {
+	t.pattern = regexp.MustCompile("^(?:" + re.String() + ")$")
+	return t
+}
+
+// WithPriority has a task read this input before those with a lower priority,
+// which wait until it has no more. The default is 0. The streams must be merged,
+// and no later step may go by event time.
+func (t Topic[K, V]) WithPriority(priority int) Topic[K, V] {
+	t.priority = priority
+	return t
+}
+
 func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
 	if t.topic.Keys == nil || t.topic.Values == nil || t.topic.Partitioner == nil {
 		g.Faultf("topic %q lacks a codec or a partitioner; make it with NewTopic", t.Name())
@@ -65,10 +91,14 @@ func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
 }
 
 // From returns the committed records of a topic. An app that has no offset for
-// a partition starts at its beginning.
+// a partition starts at [Config.Start].
 func From[K, V any](t *Topology, topic Topic[K, V]) Stream[K, V] {
 	out := read(t.graph(), topic.declare(t.graph()), topic.topic)
 	out.node.Partitioner, out.node.Bootstrap = topic.custom, topic.bootstrap
+	out.node.Pattern, out.node.Start, out.node.Priority = topic.pattern, topic.start, topic.priority
+	if topic.start != nil && topic.start.Kind == plan.AtOffset {
+		t.graph().Faultf("topic %q starts at an offset, which fits only one partition; seek to it from a Listener", topic.Name())
+	}
 	return Stream[K, V]{out: out, codecs: topic.topic.Codecs}
 }
 
@@ -83,8 +113,9 @@ func read[K, V any](g *plan.Graph, declared *plan.Topic, topic operator.Topic[K,
 	if topic.Keys != nil {
 		out.node.KeyFormat = serde.ID(topic.Keys)
 	}
-	out.node.Attach = func(t *task.Task) {
+	out.node.Attach = func(t *task.Task, name string) {
 		source := in(t, declared, topic)
+		source.Name = name
 		source.Placements, source.NeedsTime = placements(t, out.node, topic.Keys), out.node.FeedsTime
 		operator.Source(t, source, out.build(t))
 	}

@@ -41,6 +41,8 @@ type outlet[K, V any] struct {
 	// late gets the records that the steps in judges refuse as late, if it is set.
 	late   *outlet[K, V]
 	judges []*plan.Node
+	// copies says that the outlet has copies of its node's records.
+	copies bool
 }
 
 // newOutlet adds a node to the graph.
@@ -62,7 +64,7 @@ func (o *outlet[K, V]) build(t *task.Task) task.Next[K, V] {
 // feed makes the outlet a parent of n, whose operator is built by consumer.
 func (o *outlet[K, V]) feed(n *plan.Node, consumer func(*task.Task) task.Next[K, V]) {
 	n.Parents = append(n.Parents, o.node)
-	o.consumers = append(o.consumers, consumer)
+	o.consume(&n.Ahead, consumer)
 }
 
 // then adds a step after from. Its operator is built by build.

@@ -83,7 +83,7 @@ func BenchmarkRecords(b *testing.B) {
 		defer cluster.Close()
 		topic, err := cluster.Topic(b.Context(), p.topic)
 		p.check(err)
-		fetcher := fetch.New(cluster, 24<<20)
+		fetcher := fetch.New(cluster, 24<<20, fetch.Settings{})
 		defer fetcher.Close()
 		measure(b, records, func() {
 			bytes := 0

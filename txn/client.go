@@ -30,6 +30,8 @@ type Client struct {
 	// bumps says that the cluster speaks transaction version 2 (KIP-890), where
 	// each transaction has its own producer epoch and partitions join by writing.
 	bumps bool
+	// plain says that commits use no transactions.
+	plain bool
 
 	mu     sync.Mutex
 	limits map[string]int
@@ -41,14 +43,14 @@ var versionTwo = map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.EndTxn: 5, kmsg.TxnOf
 // Dial connects with franz-go's options for seeds, TLS, SASL and the like. It
 // fails within seconds if no broker answers, or if they are older than Kafka 2.5.
 func Dial(ctx context.Context, options ...kgo.Opt) (*Client, error) {
-	options = append(slices.Clip(options), kgo.RequestRetries(0), kgo.RequiredAcks(kgo.AllISRAcks()))
+	options = forCommits(options)
 	cluster, err := topics.Connect(ctx, options...)
 	if err != nil {
 		return nil, err
 	}
 	if !cluster.Supports(kmsg.TxnOffsetCommit, 3) || !cluster.Supports(kmsg.OffsetFetch, 7) || !cluster.Supports(kmsg.InitProducerID, 0) {
 		cluster.Close()
-		return nil, errors.New("the brokers lack transactions that fence by group member (KIP-447); upgrade them to Kafka 2.5 or later")
+		return nil, errors.New("the brokers lack transactions that fence by group member (KIP-447); upgrade them to Kafka 2.5 or later, or choose at-least-once")
 	}
 
 	bumps := slices.ContainsFunc(cluster.Versions.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
@@ -69,6 +71,10 @@ func Dial(ctx context.Context, options ...kgo.Opt) (*Client, error) {
 		}
 	}
 	return &Client{cluster: cluster, bumps: bumps, limits: map[string]int{}}, nil
+}
+
+func forCommits(options []kgo.Opt) []kgo.Opt {
+	return append(slices.Clip(options), kgo.RequestRetries(0), kgo.RequiredAcks(kgo.AllISRAcks()))
 }
 
 // Close closes the connections. A transaction that is still open times out.

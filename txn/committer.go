@@ -236,6 +236,9 @@ func (c *Committer) transact(ctx context.Context, epochs []checkpoint.Epoch, las
 		return err
 	}
 
+	if p.plain {
+		return p.writeInTurn(ctx, out, group, offsets, member)
+	}
 	if len(offsets) > 0 {
 		if err := p.addOffsets(ctx, group); err != nil {
 			return classify(fmt.Errorf("begin a transaction: %w", err))
@@ -282,7 +285,7 @@ func (c *Committer) member(epochs []checkpoint.Epoch) (Member, error) {
 func (c *Committer) abandon(ctx context.Context, cause error) {
 	p := c.producer
 	c.producer, c.fenced = nil, lostID(cause)
-	if !c.fenced {
+	if !c.fenced && !p.plain {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		_ = p.end(ctx, false) // a late copy is harmless, as this epoch is never used again

@@ -33,6 +33,7 @@ var requests = sync.Pool{New: func() any { return new([]byte) }}
 // outbox is what a transaction has yet to write to one partition.
 type outbox struct {
 	partition
+	phase    wire.Phase
 	runs     []*wire.Run // those not yet stored to their end
 	ahead    int         // records of the first of them that are
 	batches  []wire.Batch
@@ -42,7 +43,7 @@ type outbox struct {
 
 // produce returns once every batch has been stored.
 func (p *producer) produce(ctx context.Context, out []*outbox) error {
-	if !p.bumps && len(out) > 0 {
+	if !p.bumps && !p.plain && len(out) > 0 {
 		if err := p.addPartitions(ctx, out); err != nil {
 			return err
 		}
@@ -111,7 +112,9 @@ func (p *producer) send(ctx context.Context, broker int32, out []*outbox) error 
 	scratch := requests.Get().(*[]byte)
 	buf := (*scratch)[:0]
 	req := kmsg.NewPtrProduceRequest()
-	req.TransactionID, req.Acks = &p.name, -1
+	if req.Acks = -1; !p.plain {
+		req.TransactionID = &p.name
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		req.TimeoutMillis = int32(max(time.Until(deadline).Milliseconds(), 1))
 	}
@@ -139,10 +142,16 @@ func (p *producer) send(ctx context.Context, broker int32, out []*outbox) error 
 
 // frame appends a batch with its header.
 func (p *producer) frame(dst []byte, b wire.Batch, sequence int32) []byte {
-	start := len(dst)
+	start, attributes := len(dst), int16(b.Codec)
+	if !p.plain {
+		attributes |= wire.TransactionalBit
+	}
+	if p.id < 0 {
+		sequence = -1
+	}
 	dst = (&kmsg.RecordBatch{
 		Length: int32(wire.HeaderSize - wire.LengthEnd + len(b.Data)), PartitionLeaderEpoch: -1, Magic: 2,
-		Attributes: int16(b.Codec) | wire.TransactionalBit, LastOffsetDelta: b.Count - 1,
+		Attributes: attributes, LastOffsetDelta: b.Count - 1,
 		FirstTimestamp: b.FirstTime, MaxTimestamp: b.MaxTime,
 		ProducerID: p.id, ProducerEpoch: p.epoch, FirstSequence: sequence,
 		NumRecords: b.Count, Records: b.Data,

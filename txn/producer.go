@@ -53,6 +53,9 @@ func startProducer(ctx context.Context, c *Client, name string, timeout time.Dur
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	p := &producer{Client: c, name: name, sequences: map[partition]int32{}}
+	if c.plain {
+		return p.startPlain(ctx)
+	}
 	var cause error // more telling than the deadline that ends the last try
 	err := quickly.Retry(ctx, processor.IsTransient, func() error {
 		req := kmsg.NewPtrInitProducerIDRequest()

@@ -30,7 +30,7 @@ func (c *Committer) gather(ctx context.Context, epochs []checkpoint.Epoch) ([]*o
 			key := partition{run.Topic, run.Partition}
 			o := byPartition[key]
 			if o == nil {
-				o = &outbox{partition: key}
+				o = &outbox{partition: key, phase: run.Phase}
 				byPartition[key], out = o, append(out, o)
 			}
 			o.runs, o.batches = append(o.runs, run), append(o.batches, run.Batches...)

@@ -5,6 +5,7 @@ package align
 
 import (
 	"math"
+	"sync/atomic"
 
 	"github.com/penstock-go/penstock/internal/wire"
 )
@@ -13,6 +14,8 @@ import (
 // all where the log held only markers or aborted data.
 type Chunk struct {
 	wire.Batch
+	// Record stands in for the batch, in a stretch of one that is already read.
+	Record *wire.Record
 	// NextOffset is where the stretch ends.
 	NextOffset int64
 }
@@ -34,6 +37,10 @@ type Input struct {
 	Stamp func(*wire.Record) int64
 	// First makes the input win ties, as a table does.
 	First bool
+	// Priority puts the input before those with less, whatever their timestamps.
+	Priority int
+	// Aside, unless nil, is true while the others go on without the input.
+	Aside *atomic.Bool
 	// Bootstrap is the offset up to which the input is read before any other.
 	Bootstrap int64
 	// Vouched is set for a repartition topic, whose end says nothing of how far
@@ -65,7 +72,9 @@ func (in *Input) Peek() (bool, error) {
 				return false, err
 			}
 			in.reader.Reset(chunk.Batch)
-			in.chunkEnd = chunk.NextOffset
+			if in.chunkEnd = chunk.NextOffset; chunk.Record != nil {
+				in.Head, in.Next, in.peeked, in.peekedAt = *chunk.Record, chunk.Record.Offset, true, in.Now
+			}
 			continue
 		}
 		if err := in.reader.Next(&in.Head); err != nil {
@@ -106,6 +115,9 @@ const (
 func Choose(inputs []*Input) (int, Choice, error) {
 	best, lagging := -1, -1
 	for i, in := range inputs {
+		if in.Aside != nil && in.Aside.Load() {
+			continue
+		}
 		ok, err := in.Peek()
 		switch {
 		case err != nil:
@@ -114,14 +126,14 @@ func Choose(inputs []*Input) (int, Choice, error) {
 			return i, Ready, nil
 		case in.Next < in.Bootstrap:
 			return i, Lagging, nil
-		case !ok && lagging < 0 && !in.Source.Idle():
+		case !ok && (lagging < 0 || in.Priority > inputs[lagging].Priority) && !in.Source.Idle():
 			lagging = i
 		case ok && (best < 0 || in.before(inputs[best])):
 			best = i
 		}
 	}
 	switch {
-	case lagging >= 0:
+	case lagging >= 0 && (best < 0 || inputs[lagging].Priority >= inputs[best].Priority):
 		return lagging, Lagging, nil
 	case best < 0:
 		return 0, Idle, nil
@@ -162,6 +174,9 @@ func (in *Input) rank() int64 {
 }
 
 func (in *Input) before(other *Input) bool {
+	if in.Priority != other.Priority {
+		return in.Priority > other.Priority
+	}
 	a, b := in.rank(), other.rank()
 	return a < b || a == b && in.First && !other.First
 }

@@ -1,6 +1,10 @@
 package cache
 
-import "github.com/penstock-go/penstock/serde"
+import (
+	"strings"
+
+	"github.com/penstock-go/penstock/serde"
+)
 
 // Spec declares a store, whatever its types.
 type Spec struct {
@@ -29,9 +33,14 @@ func NewSpec[V any](name, keyFormat string, values serde.Codec[V]) *Spec {
 	}}
 }
 
+const agendaKeys = "agenda/v1"
+
+// IsAgenda reports whether the store was declared by [NewAgendaSpec].
+func (s *Spec) IsAgenda() bool { return strings.HasPrefix(s.Format, agendaKeys+" ") }
+
 // NewAgendaSpec declares the store of what a step must do at later times.
 func NewAgendaSpec(step string, local bool) *Spec {
-	spec := NewSpec(step+"-agenda", "agenda/v1", serde.String)
+	spec := NewSpec(step+"-agenda", agendaKeys, serde.String)
 	spec.Local = local
 	return spec
 }

@@ -26,6 +26,8 @@ type Pipeline struct {
 	Committer checkpoint.Committer
 	// Verify, unless nil, may veto the epochs of a transaction before it begins.
 	Verify func(context.Context, []checkpoint.Epoch) error
+	// MaxRecords, unless zero, is the most input records of one line in a transaction.
+	MaxRecords int
 
 	mu      sync.Mutex
 	queue   []entry
@@ -89,6 +91,14 @@ func (l *Line) Submit(ctx context.Context, s *task.Sealed) {
 	}
 }
 
+// Commit commits one epoch on a line of its own, and waits for the outcome.
+func (p *Pipeline) Commit(ctx context.Context, e checkpoint.Epoch, alone bool) error {
+	l := &Line{Pipeline: p, Alone: alone, Committed: func(*task.Sealed) error { return nil }, Changed: func() {}}
+	l.Submit(ctx, &task.Sealed{Epoch: e})
+	l.idle.Wait()
+	return l.State().Err
+}
+
 // Close drops the epochs that are queued, and waits for those being committed.
 func (l *Line) Close() {
 	l.Pipeline.mu.Lock()
@@ -135,14 +145,18 @@ func (p *Pipeline) run(ctx context.Context) {
 func (p *Pipeline) take() (batch []entry) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	bytes := 0
-	for _, e := range p.queue {
-		if bytes += e.sealed.Size; len(batch) > 0 && (bytes > maxBytes || e.line.Alone || batch[0].line.Alone) {
-			break
+	bytes, closed, records := 0, false, map[*Line]int{}
+	p.queue = slices.DeleteFunc(p.queue, func(e entry) bool {
+		// A line's count only grows, so none of its epochs overtakes one that was left.
+		if records[e.line] += e.sealed.Records; closed || p.MaxRecords > 0 && records[e.line] > p.MaxRecords {
+			return false
 		}
-		batch = append(batch, e)
-	}
-	p.queue = slices.Delete(p.queue, 0, len(batch))
+		bytes += e.sealed.Size
+		if closed = len(batch) > 0 && (bytes > maxBytes || e.line.Alone || batch[0].line.Alone); !closed {
+			batch = append(batch, e)
+		}
+		return !closed
+	})
 	p.running = len(batch) > 0
 	return batch
 }

@@ -66,7 +66,7 @@ func (t Topic) latest(ctx context.Context, partition int32) (map[string][]byte, 
 func (t Topic) record(partition int32, key string, value []byte) *wire.Run {
 	b := wire.Builder{Limit: wire.DefaultLimit}
 	b.Append(time.Now().UnixMilli(), []byte(key), value, nil)
-	return &wire.Run{Topic: t.Name, Partition: partition, Limit: b.Limit, Batches: b.Finish()}
+	return &wire.Run{Topic: t.Name, Partition: partition, Limit: b.Limit, Phase: wire.Positions, Batches: b.Finish()}
 }
 
 const planKey = "plan"
@@ -162,7 +162,7 @@ func (t Topic) amend(ctx context.Context, id checkpoint.Task, positions []checkp
 		if err != nil {
 			return err
 		}
-		positions[i].Meta = task.Progress{Time: was.Time, Next: was.Next, Failed: was.Failed, Clocks: was.Clocks, Partitions: was.Partitions, First: min(was.First, p.Next)}.String()
+		positions[i].Meta = task.Progress{Time: was.Time, Next: was.Next, Failed: was.Failed, Skipped: was.Skipped, Clocks: was.Clocks, Partitions: was.Partitions, First: min(was.First, p.Next)}.String()
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/penstock-go/penstock/internal/fetch"
 )
 
 // inSlots returns a test for the tasks that belong to some of the control partitions.
@@ -17,7 +19,10 @@ func (s *session) inSlots(slots []int32) func(taskKey) bool {
 }
 
 // Assigned implements [group.Owner].
-func (s *session) Assigned(slots []int32) { s.assign(s.inSlots(slots)) }
+func (s *session) Assigned(slots []int32) {
+	s.assign(s.inSlots(slots))
+	fetch.Signal(s.inherited)
+}
 
 func (s *session) assign(ours func(taskKey) bool) {
 	s.mu.Lock()
@@ -89,16 +94,19 @@ func stop(deadline context.Context, runners []*runner) (late []*runner) {
 	return late
 }
 
-// stopAll stops every runner. Those that lost their tasks earlier may still have
-// a commit in flight, which abort ends.
-func (s *session) stopAll(deadline context.Context, abort context.CancelFunc) {
+// stopAll stops every runner, and leaves a fifth of the stop timeout for the
+// rest of the session's end. Those that lost their tasks earlier may still have a
+// commit in flight, which abort ends.
+func (s *session) stopAll(abort context.CancelFunc) {
 	s.mu.Lock()
 	s.stopping = true
 	s.mu.Unlock()
+	deadline, cancel := context.WithTimeout(context.Background(), s.config.StopTimeout*7/10)
+	defer cancel()
 	for _, r := range stop(deadline, s.selectRunners(all)) {
-		s.Failed(fmt.Errorf("task %v did not stop within %v; what it had not committed will be done again", r.id, s.config.StopTimeout))
+		s.Failed(fmt.Errorf("task %v did not stop within Config.StopTimeout, %v; what it had not committed will be done again", r.id, s.config.StopTimeout))
 	}
-	grace, cancel := context.WithTimeout(context.Background(), 1500*time.Millisecond)
+	grace, cancel := context.WithTimeout(context.Background(), min(s.config.StopTimeout/10, 1500*time.Millisecond))
 	defer cancel()
 	abort()
 	for _, r := range s.selectRunners(all) {

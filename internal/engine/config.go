@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/penstock-go/penstock/internal/fetch"
+	"github.com/penstock-go/penstock/internal/group"
 	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/processor"
 )
@@ -22,9 +24,17 @@ type Config struct {
 	Replication int
 	Memory      int
 
-	CommitInterval, MaxFuture, StopTimeout                time.Duration
-	CloseIdleAfter                                        time.Duration
-	SessionTimeout, HeartbeatInterval, TransactionTimeout time.Duration
+	Group    group.Settings
+	Fetch    fetch.Settings
+	Listener Listener
+
+	Start                    plan.Target
+	SkipMissing, AtLeastOnce bool
+	MaxLag                   int64
+	MaxRecords, MinRecords   int
+
+	CommitInterval, MaxFuture, StopTimeout              time.Duration
+	CloseIdleAfter, ProcessingLimit, TransactionTimeout time.Duration
 
 	DeadLetterTopic string
 	// Accept says whether an error may become a dead letter.

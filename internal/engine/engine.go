@@ -10,9 +10,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 
+	"github.com/penstock-go/penstock/internal/calls"
 	"github.com/penstock-go/penstock/internal/control"
 	"github.com/penstock-go/penstock/internal/fetch"
 	"github.com/penstock-go/penstock/internal/plan"
@@ -27,6 +29,9 @@ type Engine struct {
 	budget  *budget
 	running atomic.Bool
 	current atomic.Pointer[session]
+	pauses  pauses
+	manual  manual
+	calls   calls.Pool
 
 	// Set while Run runs.
 	dir     *statedb.Dir
@@ -38,7 +43,10 @@ type Engine struct {
 // New returns an engine, and does no I/O.
 func New(config Config) *Engine {
 	stateful := slices.ContainsFunc(config.Plan.Stages, func(s *plan.Stage) bool { return len(s.Stores) > 0 })
-	return &Engine{config: config, budget: newBudget(config.Memory, stateful)}
+	return &Engine{
+		config: config, budget: newBudget(config.Memory, stateful),
+		manual: manual{turn: make(chan struct{}, 1), partitions: config.Partitions},
+	}
 }
 
 // Config returns the engine's settings.
@@ -71,7 +79,11 @@ func (e *Engine) Run(ctx context.Context) (err error) {
 		if ctx.Err() != nil {
 			return nil
 		}
-		e.config.Log.Warn("starting over", "because", err)
+		level := slog.LevelWarn
+		if errors.Is(err, errOutdated) {
+			level = slog.LevelInfo
+		}
+		e.config.Log.Log(ctx, level, "starting over", "because", err)
 	}
 }
 
@@ -81,12 +93,16 @@ func (e *Engine) connect(ctx context.Context) (disconnect func(), err error) {
 	}
 	e.control = control.Topic{Name: e.config.Plan.Control(), Cluster: e.cluster}
 	if e.config.Plan.WritesKafka() {
-		if e.control.Client, err = txn.Dial(ctx, e.config.Client...); err != nil {
+		dial := txn.Dial
+		if e.config.AtLeastOnce {
+			dial = txn.DialAtLeastOnce
+		}
+		if e.control.Client, err = dial(ctx, e.config.Client...); err != nil {
 			e.cluster.Close()
 			return nil, err
 		}
 	}
-	e.fetcher = fetch.New(e.cluster, e.budget.queues)
+	e.fetcher = fetch.New(e.cluster, e.budget.queues, e.config.Fetch)
 	e.control.Fetcher = e.fetcher
 	return func() {
 		e.fetcher.Close()

@@ -6,8 +6,6 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/plan"
@@ -35,6 +33,7 @@ func (l *offsetLog) note(id checkpoint.Task, stage *plan.Stage, positions []chec
 		offset := kadm.Offset{Topic: p.Topic, Partition: id.Partition, At: p.Next, LeaderEpoch: -1}
 		if stage.Database != nil {
 			offset.Metadata = p.Meta
+			l.mirror.Delete(p.Topic, id.Partition) // or the greater would stay, even after a seek
 			l.mirror.Add(offset)
 		} else if slices.ContainsFunc(stage.Inputs, func(t plan.Topic) bool { return t.Kind == plan.Repartition && t.In(id.App) == p.Topic }) {
 			l.purge.Add(offset)
@@ -55,7 +54,11 @@ func (l *offsetLog) flush(offsets *kadm.Offsets, send func(kadm.Offsets) error) 
 	if err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		taken.Each(offsets.Add) // the greater offset stays
+		taken.Each(func(o kadm.Offset) {
+			if _, newer := offsets.Lookup(o.Topic, o.Partition); !newer {
+				offsets.Add(o)
+			}
+		})
 	}
 	return err
 }
@@ -84,28 +87,9 @@ func (s *session) publishOffsets(ctx context.Context, purge bool) {
 // mirror commits offsets to the group outside any transaction. No task ever
 // starts from them.
 func (s *session) mirror(ctx context.Context, offsets kadm.Offsets) error {
-	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group = s.layout.App
+	as := topics.Member{Generation: -1}
 	if s.member != nil {
-		req.MemberID, req.Generation = s.member.Identity()
+		as = s.member.Identity()
 	}
-	for name, partitions := range offsets {
-		topic := kmsg.OffsetCommitRequestTopic{Topic: name, TopicID: s.topics[name].ID}
-		for _, o := range partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Partition, Offset: o.At, LeaderEpoch: -1, Metadata: &o.Metadata})
-		}
-		req.Topics = append(req.Topics, topic)
-	}
-	resp, err := req.RequestWith(ctx, s.cluster)
-	if err != nil {
-		return err
-	}
-	for _, t := range resp.Topics {
-		for _, p := range t.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return s.cluster.Commit(ctx, s.layout.App, as, offsets)
 }

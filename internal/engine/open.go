@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/calls"
 	"github.com/penstock-go/penstock/internal/commit"
 	"github.com/penstock-go/penstock/internal/hook"
 	"github.com/penstock-go/penstock/internal/plan"
@@ -16,6 +17,7 @@ import (
 	"github.com/penstock-go/penstock/internal/statedb"
 	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/internal/topics"
+	"github.com/penstock-go/penstock/processor"
 )
 
 // open fences the task's earlier owner, reads its checkpoint, brings its stores
@@ -42,24 +44,25 @@ func (r *runner) open() (*opening, error) {
 
 	o := &opening{runner: r, stores: map[string]*statedb.Store{}}
 	config := task.Config{
-		ID: r.id, Committed: committed, Topics: r.taskTopics, Stores: map[string]task.Store{},
-		Attach: r.stage.Attach, Accept: r.config.Accept, MaxFuture: r.config.MaxFuture, CloseIdleAfter: r.config.CloseIdleAfter,
+		ID: r.id, Topics: r.taskTopics, Stores: map[string]task.Store{}, Attach: r.stage.Attach, Accept: r.config.Accept,
+		MaxFuture: r.config.MaxFuture, CloseIdleAfter: r.config.CloseIdleAfter, MaxRecords: r.config.MaxRecords, InHand: &r.hand,
 	}
-	for i, position := range committed.Inputs {
-		input, err := r.resume(ctx, position, starts[i], ends[i])
-		if err != nil {
-			return nil, err
-		}
-		input.End = ends[i]
-		config.Inputs = append(config.Inputs, input)
+	if config.Inputs, err = r.place(ctx, committed, starts, ends); err != nil {
+		return nil, err
+	}
+	config.Committed = r.checkpoint()
+	for _, input := range config.Inputs {
 		config.Resume(input.Progress)
 	}
-	r.report.opened(config, ends)
-	if r.stage.Database != nil { // so that an idle task mends the mirror too
-		r.offsets.note(r.id, r.stage, committed.Inputs)
-	}
+	r.report.timeIs(config.Time)
 	if err := o.restore(ctx, &config, starts[0]); err != nil {
 		return nil, err
+	}
+	if err := r.greet(); err != nil {
+		return nil, err
+	}
+	if r.moved {
+		return nil, errMoved
 	}
 
 	for i, name := range r.id.Topics {
@@ -67,12 +70,61 @@ func (r *runner) open() (*opening, error) {
 		o.cursors, config.Inputs[i].Source, config.Inputs[i].SawEnd = append(o.cursors, cursor), cursor, cursor.SawEnd
 	}
 	o.line = &commit.Line{Pipeline: r.pipeline, Alone: r.alone, Committed: o.committed, Changed: r.nudge}
-	o.share, o.verified, o.last = r.budget.join(), time.Now(), committed.Inputs
+	o.share, o.verified, o.opened = r.budget.join(), time.Now(), time.Now()
+	config.Start = o.newCaller().Start
+	defer r.busy.enter()()
 	if o.task, err = task.New(config); err != nil {
 		o.close()
 		return nil, err
 	}
 	return o, nil
+}
+
+// place returns where each input is read from, and commits that if it is not what
+// is committed. A crash then can't make a start at the end skip more, and an
+// operator's reset reaches the copy that outlives the group's offsets.
+func (r *runner) place(ctx context.Context, committed checkpoint.Checkpoint, starts, ends []int64) (inputs []task.Input, err error) {
+	var positions []checkpoint.Position
+	settled := true
+	for i, at := range committed.Inputs {
+		in, err := r.resume(ctx, i, at, starts[i], ends[i])
+		if err != nil {
+			return nil, err
+		}
+		if in.End, in.Paused = ends[i], &r.paused[i]; in.Start > in.End { // it was located later
+			in.End = in.Start
+		}
+		if err := r.skipAhead(ctx, i, &in); err != nil {
+			return nil, err
+		}
+		was, _, _ := task.ParseProgress(at.Meta)
+		settled = settled && in.Start == at.Next && was.Place == in.Progress.Place
+		inputs, positions = append(inputs, in), append(positions, in.Progress.At(at.Topic, in.Start))
+	}
+	r.report.opened(r.id, inputs)
+	if r.moved, r.certain = false, true; settled {
+		r.reached(committed) // so that an idle task mends the mirror too
+		return inputs, nil
+	}
+	r.last.Store(&committed)
+	return inputs, r.move(positions)
+}
+
+func (o *opening) newCaller() *calls.Caller {
+	var ctx context.Context
+	ctx, o.stopCalls = context.WithCancel(o.working)
+	o.caller = &calls.Caller{
+		Pool: &o.calls, Context: ctx, Limit: o.config.ProcessingLimit, Done: o.signal,
+		Log:   func(topic string) string { return o.id.App + " " + o.source(o.topics[topic]) },
+		Stuck: func(c *task.Call) { o.stuck(c.Source, "Async "+c.Of.Name) },
+		Retrying: func(c *task.Call, err error) {
+			err = &processor.Error{Position: c.Source, Step: "Async " + c.Of.Name, Err: err}
+			if known := o.report.failed(err); !known { // an outage fails every call
+				o.config.Log.Warn("trying a call again", "error", err)
+			}
+		},
+	}
+	return o.caller
 }
 
 func (r *runner) edges(ctx context.Context, edge topics.Edge) (offsets []int64, err error) {
@@ -87,7 +139,7 @@ func (r *runner) edges(ctx context.Context, edge topics.Edge) (offsets []int64, 
 
 // resume returns where to read an input from. It refuses an offset that does
 // not belong to the log as it is now, which runs from start to end.
-func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end int64) (task.Input, error) {
+func (r *runner) resume(ctx context.Context, i int, at checkpoint.Position, start, end int64) (task.Input, error) {
 	topic := r.topics[at.Topic]
 	now := task.Progress{Place: r.stage.Place(), Cluster: r.cluster.ID(), TopicID: topic.IDString(), Partitions: topic.Partitions(), First: start}
 	if r.stage.Database == nil && len(r.stored.Internal) > 0 {
@@ -97,10 +149,12 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 		now.Current = time.Now().UnixMilli()
 	}
 	if at.Next == checkpoint.None {
-		return task.Input{Start: start, Progress: now}, r.checkRebuild(ctx, at.Topic, start)
+		first, err := r.begin(ctx, i, start)
+		now.First = first
+		return task.Input{Start: first, Progress: now}, err
 	}
 	was, ours, err := task.ParseProgress(at.Meta)
-	if now.Time, now.Clocks, now.First, now.Failed = was.Time, was.Clocks, was.First, was.Failed; !ours {
+	if now.Time, now.Clocks, now.First, now.Failed, now.Skipped = was.Time, was.Clocks, was.First, was.Failed, was.Skipped; !ours {
 		now.First = at.Next
 	}
 	differs := func(was, now string) bool { return was != "" && was != now }
@@ -117,8 +171,14 @@ func (r *runner) resume(ctx context.Context, at checkpoint.Position, start, end 
 	case r.stage.Local() && (ours && was.Next != at.Next || !ours && r.stage.Database != nil):
 		err = fmt.Errorf("the offset of topic %q was moved to %d from outside, and a replay into local store %q would not leave out or repeat what that does; move it back, or use a new app name",
 			at.Topic, at.Next, r.stage.Stores[0].Name)
+	case (at.Next < start || at.Next > end) && r.config.SkipMissing && r.inputs[i].External:
+		next := min(max(at.Next, start), end)
+		r.config.Log.Warn("the committed offset is not in the log, so going on from the nearest", "topic", at.Topic, "partition", r.id.Partition, "from", at.Next, "to", next)
+		now.Skipped, at.Next = now.Skipped+max(next-at.Next, 0), next
+	case at.Next < start && r.config.AtLeastOnce && r.stored.Internal[at.Topic].Kind == plan.Repartition && r.stage.Database == nil:
+		// A commit outside a transaction came late, and moved the offset back behind the purge.
 	case at.Next < start && !r.onlyCompacted(at.Topic):
-		err = fmt.Errorf("offsets %d to %d of topic %q were deleted before they were processed; to skip them, %s", at.Next, start-1, at.Topic, r.howToReset())
+		err = fmt.Errorf("offsets %d to %d of topic %q were deleted before they were processed; to skip them, set Config.SkipMissing, or %s", at.Next, start-1, at.Topic, r.howToReset())
 	case was.Current != 0 && at.Next < end && time.Since(task.Time(was.Current)) > r.settings[at.Topic].TombstoneLife():
 		err = fmt.Errorf("%s last read topic %q on %s, and deletes since then may have been compacted away; empty the sink's table and delete its offsets, so that it is rebuilt",
 			r.stage.Place(), at.Topic, task.Time(was.Current).Format(time.DateOnly))
@@ -141,33 +201,43 @@ func (r *runner) howToReset() string {
 	return fmt.Sprintf("stop the app and reset the offsets of group %q with kafka-consumer-groups, or use a new app name", r.id.App)
 }
 
-// checkRebuild refuses to fill a database that has no offset from an input
-// whose first records the app once read, and which are gone. The mirror in the
-// group is the only witness of that.
-func (r *runner) checkRebuild(ctx context.Context, topic string, start int64) error {
-	if r.stage.Database == nil {
-		return nil
-	}
-	mirror, err := r.cluster.Committed(ctx, checkpoint.Task{App: r.id.App, Partition: r.id.Partition, Topics: []string{topic}})
+// begin returns the first offset to read of an input that has none committed,
+// and whose log starts at start.
+//
+// A database may have lost its offset. It is then filled again from where the app
+// first began, unless those records are gone. The mirror in the group is the only
+// witness of that.
+func (r *runner) begin(ctx context.Context, i int, start int64) (int64, error) {
+	topic := r.id.Topics[i]
 	var was task.Progress
-	known := false
-	if err == nil {
-		was, known, err = task.ParseProgress(mirror[0].Meta)
+	if r.stage.Database != nil {
+		mirror, err := r.cluster.Committed(ctx, checkpoint.Task{App: r.id.App, Partition: r.id.Partition, Topics: []string{topic}})
+		if err == nil {
+			was, _, err = task.ParseProgress(mirror[0].Meta)
+		}
+		if err != nil && !topics.Denied(err) {
+			return 0, err
+		}
 	}
-	_, internal := r.stored.Internal[topic]
+	known := was.Version != 0 && was.TopicID == r.topics[topic].IDString()
 	switch {
-	case err != nil && !topics.Denied(err):
-		return err
-	case known && was.Place != r.stage.Place():
-		return plan.MovedError(topic, was.Place, r.stage.Place())
-	case r.compacted(topic) || r.onlyCompacted(topic):
-	case internal && start > 0:
-		return fmt.Errorf("%s has no offset for topic %q, which no longer reaches back to its beginning; restore the database from a backup, or use a new app name", r.stage.Place(), topic)
-	case known && was.TopicID == r.topics[topic].IDString() && was.First < start:
-		return fmt.Errorf("%s has no offset for topic %q, and offsets %d to %d, which the app once processed, are gone; restore it from a backup, or delete group %q to go on without them",
+	case was.Version != 0 && was.Place != r.stage.Place():
+		return 0, plan.MovedError(topic, was.Place, r.stage.Place())
+	case r.stage.Database == nil || r.compacted(topic) || r.onlyCompacted(topic):
+	case !r.inputs[i].External && start > 0:
+		return 0, fmt.Errorf("%s has no offset for topic %q, which no longer reaches back to its beginning; restore the database from a backup, or use a new app name", r.stage.Place(), topic)
+	case known && was.First < start:
+		return 0, fmt.Errorf("%s has no offset for topic %q, and offsets %d to %d, which the app once processed, are gone; restore it from a backup, or delete group %q to go on without them",
 			r.stage.Place(), topic, was.First, start-1, r.id.App)
 	}
-	return nil
+	switch target := r.startOf(i); {
+	case known:
+		return max(was.First, start), nil
+	case target.Kind == plan.Earliest:
+		return start, nil
+	default:
+		return r.locate(ctx, topic, target)
+	}
 }
 
 // restore readies the stores. For local ones it moves the input back to where

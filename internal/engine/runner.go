@@ -25,20 +25,32 @@ type runner struct {
 	*session
 	stage    *plan.Stage
 	id       checkpoint.Task
+	inputs   []plan.Input
 	pipeline *commit.Pipeline
 
 	// working ends when the task should commit what it has done, and stop.
 	working     context.Context
 	stopWorking context.CancelFunc
-	// owned is false once the task may commit no more.
-	owned     atomic.Bool
-	interrupt atomic.Bool
-	wake      chan struct{}
-	done      chan struct{}
-	report    report
+	// owned is false, and owning has ended, once the task may commit no more.
+	owned      atomic.Bool
+	owning     context.Context
+	stopOwning context.CancelFunc
+
+	interrupt, sealWanted atomic.Bool
+	wake, done            chan struct{}
+	mail                  mailbox
+	paused                []atomic.Bool // for each input
+
+	report report
+	busy   busy
+	hand   task.InHand
+	last   atomic.Pointer[checkpoint.Checkpoint] // as committed
 
 	// What one opening passes on to the next.
 	alone, redo  bool
+	greeted      bool // the listener knows of the assignment
+	certain      bool // last is what is committed, and all that was done
+	moved        bool // by a seek, since the task opened
 	carefulUntil time.Time
 	retry        backoff.Backoff
 	fenced       []time.Time
@@ -51,17 +63,25 @@ func (s *session) startRunner(key taskKey, previous *runner) *runner {
 	id := s.layout.Task(key.stage, key.partition)
 	r := &runner{
 		session: s, stage: key.stage, id: id, pipeline: s.pipeline(key.stage, id),
-		wake: make(chan struct{}, 1), done: make(chan struct{}),
+		wake: make(chan struct{}, 1), done: make(chan struct{}), paused: make([]atomic.Bool, len(id.Topics)),
 		retry: backoff.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second},
 	}
-	r.working, r.stopWorking = context.WithCancel(s.commits)
+	for _, topic := range id.Topics {
+		r.inputs = append(r.inputs, key.stage.Input(id.App, topic))
+	}
+	r.owning, r.stopOwning = context.WithCancel(s.commits)
+	r.working, r.stopWorking = context.WithCancel(r.owning)
 	r.owned.Store(true)
+	s.pauses.apply(r)
 	go func() {
 		defer close(r.done)
 		if previous != nil {
 			<-previous.done // its commit may be in flight, and it has the same stores
 		}
 		if err := r.run(); err != nil {
+			s.Failed(err)
+		}
+		if err := r.farewell(); err != nil {
 			s.Failed(err)
 		}
 	}()
@@ -85,7 +105,8 @@ func (r *runner) finish() {
 // lose has the runner drop all that is not committed, and stop.
 func (r *runner) lose() {
 	r.owned.Store(false)
-	r.finish()
+	r.stopOwning()
+	r.nudge()
 }
 
 func (r *runner) finished() bool {
@@ -106,6 +127,9 @@ func (r *runner) run() error {
 			return nil
 		}
 		if fatal := r.judge(err); fatal != nil {
+			if r.stage.HasPattern() && errors.Is(r.survey(r.working, r.id.Topics), errOutdated) {
+				return nil // a topic that matched was deleted under the task
+			}
 			return fatal
 		}
 	}
@@ -116,6 +140,13 @@ func (r *runner) run() error {
 func (r *runner) judge(err error) error {
 	_, ofRecord := task.Failed(err)
 	switch {
+	case errors.Is(err, errListener):
+		if r.working.Err() != nil && errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return fmt.Errorf("task %v: %w", r.id, err)
+	case errors.Is(err, errMoved):
+		return nil
 	case errors.Is(err, task.ErrRedo):
 		r.redo = true
 		return nil
@@ -145,7 +176,7 @@ func (r *runner) fencedTooOften() bool {
 	limit := 5
 	if r.member != nil {
 		limit = 30
-		if id, _ := r.member.Identity(); id == "" {
+		if r.member.Identity().ID == "" {
 			return false
 		}
 	}
@@ -161,5 +192,15 @@ func (r *runner) openAndWork() error {
 		return err
 	}
 	defer o.close()
-	return o.work()
+	r.mail.open()
+	err = o.work()
+	switch {
+	case !r.owned.Load():
+		r.mail.close(ErrNotAssigned)
+	case r.certain:
+		r.mail.close(nil)
+	default:
+		r.mail.close(err)
+	}
+	return err
 }

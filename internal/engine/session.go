@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
@@ -31,6 +31,10 @@ type session struct {
 	pipelines  map[checkpoint.Database]*commit.Pipeline // nil is Kafka, in a group
 	kafka      *txn.Committer                           // behind that pipeline
 	offsets    offsetLog
+	producer   atomic.Pointer[string] // its transactional id
+	inherited  chan struct{}          // tasks have been assigned
+	// resigning says that the tasks must move at once, even from a static member.
+	resigning atomic.Bool
 
 	// commits outlives the caller's context, so that stopping can commit.
 	commits context.Context
@@ -53,34 +57,48 @@ type taskKey struct {
 }
 
 func newSession(e *Engine) *session {
-	return &session{Engine: e, pipelines: map[checkpoint.Database]*commit.Pipeline{}, runners: map[taskKey]*runner{}}
+	s := &session{Engine: e, pipelines: map[checkpoint.Database]*commit.Pipeline{}, runners: map[taskKey]*runner{}, inherited: make(chan struct{}, 1)}
+	if c := e.config; c.Partitions == nil {
+		s.member = group.New(s, e.cluster, group.Config{
+			Settings: c.Group, Client: c.Client, Group: c.Plan.App, ClientID: e.clientID(), RevokeTimeout: c.StopTimeout, Log: c.Log,
+		})
+	}
+	s.makePipelines()
+	return s
 }
 
 // run returns nil once parent has ended and all is committed.
 func (s *session) run(parent context.Context, first bool) (err error) {
 	ctx, end := context.WithCancelCause(parent)
-	defer end(nil)
 	var abort context.CancelFunc
 	s.commits, abort = context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	s.end = end
 
+	s.current.Store(s)
+	defer s.current.Store(nil)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer end(nil)
+	helpers.Go(func() { s.watch(ctx) })
+	if s.kafka != nil && !s.config.AtLeastOnce {
+		helpers.Go(func() { s.reap(ctx) })
+	}
+
 	if err := s.start(ctx, first); err != nil {
 		return errors.Join(unlessStopped(parent, err), s.closeDB())
 	}
-	s.current.Store(s)
-	defer s.current.Store(nil)
 	s.upkeep(ctx)
 
-	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.StopTimeout)
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.StopTimeout*9/10)
 	defer cancel()
-	s.stopAll(deadline, abort)
+	s.stopAll(abort)
 	hook.At(ctx, hook.Closing)
 	farewell, cancel := context.WithTimeout(deadline, 3*time.Second)
 	defer cancel()
 	s.publishOffsets(farewell, true)
 	if s.member != nil {
-		s.member.Leave(farewell)
+		s.member.Leave(farewell, s.resigning.Load())
 	}
 
 	if err = context.Cause(ctx); parent.Err() != nil && errors.Is(err, context.Cause(parent)) {
@@ -106,10 +124,6 @@ func (s *session) closeDB() error {
 const startPatience = 10 * time.Second
 
 func (s *session) start(ctx context.Context, first bool) (err error) {
-	if s.config.Partitions == nil {
-		s.member = group.New(s)
-	}
-	s.makePipelines()
 	began := time.Now()
 	retry := func(step func() error) error {
 		return backoff.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}.Retry(ctx, func(err error) bool {
@@ -126,16 +140,9 @@ func (s *session) start(ctx context.Context, first bool) (err error) {
 		}
 	}
 	if s.member == nil {
-		s.assign(func(key taskKey) bool { return slices.Contains(s.config.Partitions, key.partition) })
-		return nil
+		return s.assignByHand(ctx)
 	}
-	return retry(func() error {
-		return s.member.Join(ctx, s.cluster, group.Config{
-			Client: s.config.Client, Group: s.layout.App, Topic: s.stored.Control, ClientID: s.layout.App + "-" + s.dir.Instance(),
-			SessionTimeout: s.config.SessionTimeout, HeartbeatInterval: s.config.HeartbeatInterval, RevokeTimeout: s.config.StopTimeout,
-			Log: s.config.Log,
-		})
-	})
+	return retry(func() error { return s.member.Join(ctx, s.stored.Control) })
 }
 
 func (s *session) prepareAll(ctx context.Context) (err error) {
@@ -160,30 +167,30 @@ func (s *session) prepareAll(ctx context.Context) (err error) {
 }
 
 func (s *session) makePipelines() {
-	app := s.config.Plan.App
 	for _, db := range s.config.Plan.Databases() {
-		s.pipelines[db] = &commit.Pipeline{Committer: db, Verify: s.verifyWidths}
+		s.pipelines[db] = s.newPipeline(db)
 	}
 	if s.member == nil || !s.config.Plan.WritesKafka() {
 		return
 	}
 	s.pipelines[nil], s.kafka = s.kafkaPipeline(txn.Config{
-		TransactionalID: app + "-" + s.dir.Producer(),
-		Member: func() txn.Member {
-			id, generation := s.member.Identity()
-			return txn.Member{ID: id, Generation: generation}
-		},
+		TransactionalID: s.transactionalID(s.dir.Producer()),
+		Member:          func() txn.Member { return txn.Member(s.member.Identity()) },
 		Renew: func() (string, error) {
-			producer, err := s.dir.RenewProducer()
-			return app + "-" + producer, err
+			suffix, err := s.dir.RenewProducer()
+			return s.transactionalID(suffix), err
 		},
 	})
+}
+
+func (s *session) newPipeline(c checkpoint.Committer) *commit.Pipeline {
+	return &commit.Pipeline{Committer: c, Verify: s.verifyWidths, MaxRecords: s.config.MaxRecords}
 }
 
 func (s *session) kafkaPipeline(config txn.Config) (*commit.Pipeline, *txn.Committer) {
 	config.DeadLetterTopic, config.Timeout = s.config.DeadLetterTopic, s.config.TransactionTimeout
 	c := s.control.Committer(config)
-	return &commit.Pipeline{Committer: c, Verify: s.verifyWidths}, c.Committer
+	return s.newPipeline(c), c.Committer
 }
 
 // pipeline returns where a task commits. With no group to fence it, a task that

@@ -56,6 +56,7 @@ type setup struct {
 	*Engine
 	view
 	app    string
+	plan   plan.Plan // with what its patterns match
 	old    plan.Stored
 	loaded map[planStore][]byte
 	edit   plan.Edit
@@ -64,7 +65,7 @@ type setup struct {
 // names returns the topics that the app uses.
 func (s *setup) names() []string {
 	var names []string
-	for _, t := range s.config.Plan.Topics() {
+	for _, t := range s.plan.Topics() {
 		names = append(names, t.In(s.app))
 	}
 	if s.config.Plan.WritesKafka() {
@@ -78,8 +79,11 @@ func (s *setup) survey(ctx context.Context) (err error) {
 	if s.old, s.loaded, err = s.loadPlan(ctx); err != nil {
 		return err
 	}
+	if s.plan, err = s.match(ctx); err != nil {
+		return err
+	}
 	external := map[string]bool{}
-	for _, t := range s.config.Plan.Topics() {
+	for _, t := range s.plan.Topics() {
 		external[t.Name] = external[t.Name] || t.Kind == plan.External
 	}
 	s.topics, err = s.cluster.Await(ctx, s.names(), func(name string, partitions int32) bool {
@@ -87,6 +91,18 @@ func (s *setup) survey(ctx context.Context) (err error) {
 		return partitions == 0 && (external[name] || known && !was.Retired)
 	})
 	return err
+}
+
+// match returns the plan with the topics that its patterns match now.
+func (e *Engine) match(ctx context.Context) (plan.Plan, error) {
+	if !e.config.Plan.HasPatterns() {
+		return e.config.Plan, nil
+	}
+	names, err := e.cluster.Names(ctx)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return e.config.Plan.Match(slices.DeleteFunc(names, func(name string) bool { return name == e.config.DeadLetterTopic }))
 }
 
 // loadPlan returns the newest plan that the app has stored anywhere, and what
@@ -124,20 +140,15 @@ func (s *setup) revise(context.Context) (err error) {
 	for name, t := range s.topics {
 		partitions[name] = t.Partitions()
 	}
-	if s.layout, err = s.config.Plan.Lay(partitions); err != nil {
+	if s.layout, err = s.plan.Lay(partitions); err != nil {
+		gone := func(t plan.Topic) bool { return partitions[t.Name] == 0 && !slices.Contains(s.config.Plan.Topics(), t) }
+		if slices.ContainsFunc(s.plan.Topics(), gone) {
+			return checkpoint.ErrFenced // a topic was deleted since it matched
+		}
 		return err
 	}
-	if s.edit, err = s.layout.Revise(s.old, s.config.Partitions != nil); err != nil {
-		return err
-	}
-	var widest int32
-	for _, stage := range s.layout.Stages {
-		widest = max(widest, s.layout.Width(stage))
-	}
-	if i := slices.IndexFunc(s.config.Partitions, func(p int32) bool { return p >= widest }); i >= 0 {
-		return fmt.Errorf("Config.Partitions has partition %d, and the app's widest input has only %d", s.config.Partitions[i], widest)
-	}
-	return nil
+	s.edit, err = s.layout.Revise(s.old, s.config.Partitions != nil)
+	return err
 }
 
 // create makes the internal topics that are missing, and checks them all.
@@ -186,6 +197,9 @@ func (s *setup) create(ctx context.Context) (err error) {
 
 func (s *setup) save(ctx context.Context) error {
 	next := s.edit.Next
+	if s.config.AtLeastOnce { // no transaction settles a race, so all must come to the same plan
+		next.ID = cmp.Or(next.ID, s.topics[s.control.Name].IDString(), s.app)
+	}
 	next.ID = cmp.Or(next.ID, rand.Text()[:12])
 	for name, t := range next.Internal {
 		if !t.Retired {

@@ -8,7 +8,9 @@ import (
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/fetch"
+	"github.com/penstock-go/penstock/internal/group"
 	"github.com/penstock-go/penstock/internal/task"
+	"github.com/penstock-go/penstock/internal/topics"
 )
 
 // State is what a task is doing.
@@ -33,22 +35,24 @@ type Status struct {
 
 // InputStatus is one input of a task at one moment.
 type InputStatus struct {
-	Topic          string
-	Committed, End int64
-	Paused         bool
+	Topic                    string
+	Committed, Position, End int64
+	Skipped                  int64
+	Paused, Held             bool
+}
+
+// Membership returns the instance's place in its group.
+func (e *Engine) Membership() group.Status {
+	if s := e.current.Load(); s != nil && s.member != nil {
+		return s.member.Status()
+	}
+	return group.Status{Member: topics.Member{Generation: -1}}
 }
 
 // Status returns the tasks that are assigned to this instance.
-func (e *Engine) Status() []Status {
-	s := e.current.Load()
-	if s == nil {
-		return nil
-	}
-	var tasks []Status
-	for _, r := range s.selectRunners(all) {
-		if r.owned.Load() {
-			tasks = append(tasks, r.report.status(r.id))
-		}
+func (e *Engine) Status() (tasks []Status) {
+	for _, r := range e.runners(nil) {
+		tasks = append(tasks, r.status())
 	}
 	slices.SortFunc(tasks, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Task.Stage, b.Task.Stage), cmp.Compare(a.Task.Partition, b.Task.Partition))
@@ -77,32 +81,54 @@ func (r *report) enter(state State) {
 	r.update(func() { r.state, r.cursors, r.awaited = state, nil, nil })
 }
 
-func (r *report) failed(err error) { r.update(func() { r.err = err }) }
+// failed reports whether the task had failed already since its last commit.
+func (r *report) failed(err error) (known bool) {
+	r.update(func() { known, r.err = r.err != nil, err })
+	return known
+}
 
-func (r *report) opened(c task.Config, ends []int64) {
+func (r *report) timeIs(eventTime int64) { r.update(func() { r.eventTime = eventTime }) }
+
+func (r *report) recovered() { r.update(func() { r.err = nil }) }
+
+func (r *report) opened(id checkpoint.Task, inputs []task.Input) {
 	r.update(func() {
-		r.inputs, r.eventTime = nil, c.Time
-		for i, input := range c.Inputs {
-			r.inputs = append(r.inputs, InputStatus{Topic: c.ID.Topics[i], Committed: input.Start, End: ends[i]})
+		r.inputs = nil
+		for i, in := range inputs {
+			r.inputs = append(r.inputs, InputStatus{Topic: id.Topics[i], Committed: in.Start, Position: in.Start, End: in.End, Skipped: in.Progress.Skipped})
 		}
 	})
 }
 
-func (r *report) running(replaying bool, cursors []*fetch.Cursor, awaited *fetch.Cursor) {
+func (r *report) running(t *task.Task, cursors []*fetch.Cursor, awaited *fetch.Cursor) {
 	r.update(func() {
-		if r.state, r.cursors, r.awaited = Running, cursors, awaited; replaying {
+		if r.state, r.cursors, r.awaited = Running, cursors, awaited; t.Muted() {
 			r.state = Restoring
 		}
+		for i := range r.inputs {
+			r.inputs[i].Position = t.Position(i)
+		}
 	})
 }
 
-func (r *report) committed(s *task.Sealed) {
+func (r *report) committed(positions []checkpoint.Position) {
 	r.update(func() {
-		r.eventTime, r.err = s.Time, nil
-		for i, p := range s.To.Inputs {
-			r.inputs[i].Committed = p.Next
+		for i, p := range positions {
+			in := &r.inputs[i]
+			if p.Next < in.Committed { // a seek
+				in.Position = p.Next
+			}
+			in.Committed, in.Position = p.Next, max(in.Position, p.Next)
 		}
 	})
+}
+
+func (r *runner) status() Status {
+	s := r.report.status(r.id)
+	for i := range s.Inputs {
+		s.Inputs[i].Held = r.paused[i].Load()
+	}
+	return s
 }
 
 func (r *report) status(id checkpoint.Task) Status {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/plan"
+	"github.com/penstock-go/penstock/processor"
 )
 
 // The chores' periods, in ticks.
@@ -46,6 +47,7 @@ func (s *session) upkeep(ctx context.Context) {
 		s.publishOffsets(chores, n%purgeEach == 0)
 		if n%surveyEach == 0 {
 			_ = s.survey(chores, slices.Collect(maps.Keys(s.topics))) // a failure to ask is asked again
+			s.surveyPatterns(chores)
 		}
 		cancel()
 	}
@@ -70,6 +72,22 @@ func (s *session) survey(ctx context.Context, names []string) error {
 	return nil
 }
 
+// surveyPatterns ends the session if a pattern has a new match.
+func (s *session) surveyPatterns(ctx context.Context) {
+	now, err := s.match(ctx)
+	if err != nil {
+		if !processor.IsTransient(err) {
+			s.Failed(err)
+		}
+		return
+	}
+	for _, t := range now.Topics() {
+		if name := t.In(now.App); s.topics[name].Partitions() == 0 {
+			s.Failed(fmt.Errorf("%w: %q is new, and matches a pattern", errOutdated, name))
+		}
+	}
+}
+
 // confirmPlan ends the session if the plan has moved its tasks. That is allowed
 // only while the group is empty, so it is enough to look once under each member id.
 func (s *session) confirmPlan(ctx context.Context) error {
@@ -78,7 +96,7 @@ func (s *session) confirmPlan(ctx context.Context) error {
 	}
 	s.confirming.Lock()
 	defer s.confirming.Unlock()
-	id, _ := s.member.Identity()
+	id := s.member.Identity().ID
 	if id == s.confirmed && id != "" {
 		return nil
 	}

@@ -1,13 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
+	"github.com/penstock-go/penstock/internal/calls"
 	"github.com/penstock-go/penstock/internal/commit"
 	"github.com/penstock-go/penstock/internal/fetch"
 	"github.com/penstock-go/penstock/internal/hook"
@@ -25,6 +26,8 @@ type opening struct {
 	localSource string // of the stores, if they are local
 	line        *commit.Line
 	share       *share
+	caller      *calls.Caller
+	stopCalls   context.CancelFunc
 
 	settled   int       // committed epochs that the task has been told of
 	began     time.Time // of the open epoch's first work; zero while it has none
@@ -32,12 +35,12 @@ type opening struct {
 	awaited   *fetch.Cursor
 	waitSince time.Time
 	verified  time.Time // when the committer was last seen to agree
-
-	mu   sync.Mutex
-	last []checkpoint.Position // as committed
+	opened    time.Time
 }
 
 func (o *opening) close() {
+	o.stopCalls()
+	defer o.caller.Wait()
 	o.line.Close()
 	o.report.enter(Assigned)
 	for _, c := range o.cursors {
@@ -62,9 +65,15 @@ func (o *opening) work() error {
 		if o.working.Err() != nil {
 			return o.drain()
 		}
+		if err := o.serve(); err != nil {
+			return err
+		}
 		now := time.Now()
-		for _, c := range o.cursors {
-			c.Doubt(now)
+		for i, c := range o.cursors {
+			// Opening looks again, and skips. Behind an open transaction it would not.
+			if c.Doubt(now); o.maySkip(i, o.task.Position(i), c.End()) && !c.Dry() && now.Sub(o.opened) > time.Second {
+				return cmp.Or(o.drain(), errMoved)
+			}
 		}
 		limits := o.share.limits(o.task.CacheBytes())
 		o.task.Trim(limits.Cache)
@@ -75,11 +84,20 @@ func (o *opening) work() error {
 			continue
 		}
 
+		if o.sealWanted.Swap(false) && o.task.Dirty() {
+			if err := o.seal(); err != nil {
+				return err
+			}
+			continue
+		}
 		if o.began.IsZero() {
 			o.began = now
 		}
 		alarm.Reset(o.began.Add(o.config.CommitInterval).Sub(now))
+		o.certain = false
+		leave := o.busy.enter()
 		pause, input, err := o.task.Run(now, limits, &o.interrupt)
+		leave()
 		if err != nil {
 			if err := o.recordFailed(err); err != nil {
 				return err
@@ -136,15 +154,17 @@ func (o *opening) sealIn(pause task.Pause, pending commit.State) (wait time.Dura
 		return 0, true
 	}
 	wait = time.Until(o.began.Add(o.config.CommitInterval))
-	dry := pause == task.Idle || o.awaited != nil && o.awaited.Dry()
-	if dry && pending.Pending == 0 {
+	dry := pause == task.Idle || pause == task.Held || o.awaited != nil && o.awaited.Dry()
+	if dry && pending.Pending == 0 && o.task.Records() >= o.config.MinRecords {
 		wait = min(wait, time.Until(o.sealed.Add(o.config.CommitInterval/10)))
 	}
 	return wait, true
 }
 
 func (o *opening) seal() error {
+	leave := o.busy.enter()
 	sealed, err := o.task.Seal()
+	leave()
 	if err != nil {
 		return err
 	}
@@ -161,11 +181,9 @@ func (o *opening) seal() error {
 
 // committed runs on the pipeline's goroutine.
 func (o *opening) committed(s *task.Sealed) error {
-	o.offsets.note(o.id, o.stage, s.To.Inputs)
-	o.mu.Lock()
-	o.last = s.To.Inputs
-	o.mu.Unlock()
-	defer o.report.committed(s)
+	defer o.reached(s.To)
+	o.report.timeIs(s.Time)
+	o.report.recovered()
 	return o.keep(s)
 }
 
@@ -200,8 +218,14 @@ func (o *opening) drain() error {
 		}
 	}
 	for {
-		if state, err := o.settle(); err != nil || state.Pending == 0 || !o.owned.Load() {
+		switch state, err := o.settle(); {
+		case err != nil:
 			return err
+		case !o.owned.Load():
+			return ErrNotAssigned
+		case state.Pending == 0:
+			o.certain = true
+			return nil
 		}
 		<-o.wake
 	}
@@ -234,23 +258,23 @@ const longWait = 10 * time.Second
 // await notes which input holds the task up, if one does.
 func (o *opening) await(pause task.Pause, input int) {
 	var awaited *fetch.Cursor
-	if pause == task.Waiting {
+	if pause == task.Waiting || pause == task.Calling || pause == task.Held {
 		awaited = o.cursors[input]
 		for _, c := range o.cursors {
-			if c != awaited {
+			if c != awaited || pause == task.Held {
 				c.Park()
 			}
 		}
 	}
 	switch {
-	case o.task.Moved() || awaited != o.awaited:
+	case o.task.Moved() || awaited != o.awaited || pause != task.Waiting:
 		o.waitSince = time.Now()
 	case awaited != nil && time.Since(o.waitSince) > longWait:
 		o.config.Log.Warn("a task is waiting for one of its inputs", "task", o.id.String(), "topic", o.id.Topics[input], "because", awaited.WhyBehind())
 		o.waitSince = time.Now().Add(time.Minute) // not to say so again at once
 	}
 	o.awaited = awaited
-	o.report.running(o.task.Muted(), o.cursors, awaited)
+	o.report.running(o.task, o.cursors, awaited)
 }
 
 // verifyEvery is how often an idle task asks its database where it stands.
@@ -266,9 +290,7 @@ func (o *opening) idleChores(pending commit.State) error {
 	defer cancel()
 	stored, err := o.stage.Database.Read(ctx, o.id)
 	o.verified = time.Now()
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if err == nil && !slices.EqualFunc(stored, o.last, func(a, b checkpoint.Position) bool { return a.Next == b.Next }) {
+	if err == nil && !slices.EqualFunc(stored, o.checkpoint().Inputs, func(a, b checkpoint.Position) bool { return a.Next == b.Next }) {
 		return fmt.Errorf("%w: the offsets in %s are not those last committed", checkpoint.ErrFenced, o.stage.Place())
 	}
 	return nil

@@ -28,6 +28,7 @@ type Cursor struct {
 	topic     topics.Topic
 	partition int32
 	wake      chan<- struct{}
+	hurried   bool // its reader has a known end to reach, so no broker should gather for it
 	state     atomic.Int32
 	end       atomic.Int64 // the high watermark, or -1
 
@@ -172,7 +173,7 @@ func (c *Cursor) SawEnd() int64 { return c.sawEnd.Load() }
 // Doubt makes an idle cursor wait for a new answer if its last is overdue: the
 // broker hangs, or this process has been frozen.
 func (c *Cursor) Doubt(now time.Time) {
-	if c.Idle() && now.Sub(*c.heard.Load()) > 3*longestPoll {
+	if c.Idle() && now.Sub(*c.heard.Load()) > c.fetcher.settings.MaxWait+time.Second {
 		c.fetcher.mu.Lock()
 		defer c.fetcher.mu.Unlock()
 		c.stable = -1

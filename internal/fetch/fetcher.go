@@ -9,8 +9,10 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -22,10 +24,17 @@ import (
 	"github.com/penstock-go/penstock/internal/wire"
 )
 
+// Settings tune the requests. A zero field is left to the fetcher.
+type Settings struct {
+	MinBytes, MaxBytes, PartitionMaxBytes int
+	MaxWait                               time.Duration
+}
+
 // Fetcher feeds cursors, with one request in flight to each broker.
 type Fetcher struct {
 	cluster      *topics.Cluster
 	budget       int
+	settings     Settings
 	decompressor kgo.Decompressor
 	ctx          context.Context
 	cancel       context.CancelFunc
@@ -41,9 +50,12 @@ type Fetcher struct {
 // New returns a fetcher whose queues hold about budget bytes. Batches are never
 // split, so where they are large for their share it may hold twice that, and
 // a batch for each reader that is waiting.
-func New(cluster *topics.Cluster, budget int) *Fetcher {
+func New(cluster *topics.Cluster, budget int, s Settings) *Fetcher {
+	s.MaxBytes = min(cmp.Or(s.MaxBytes, 8<<20), budget/2)
+	s.MinBytes = min(max(s.MinBytes, 1), s.MaxBytes)
+	s.PartitionMaxBytes, s.MaxWait = cmp.Or(s.PartitionMaxBytes, math.MaxInt32), cmp.Or(s.MaxWait, 500*time.Millisecond)
 	f := &Fetcher{
-		cluster: cluster, budget: budget, decompressor: kgo.DefaultDecompressor(buffers{}),
+		cluster: cluster, budget: budget, settings: s, decompressor: kgo.DefaultDecompressor(buffers{}),
 		stale: make(chan struct{}, 1), lanes: map[int32]*lane{},
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
@@ -62,12 +74,16 @@ func (f *Fetcher) Close() {
 // Open starts to read a partition at offset. Wake gets a signal whenever the
 // cursor has news.
 func (f *Fetcher) Open(topic topics.Topic, partition int32, offset int64, wake chan<- struct{}) *Cursor {
-	c := &Cursor{fetcher: f, topic: topic, partition: partition, wake: wake, next: offset, stable: -1}
+	return f.open(&Cursor{topic: topic, partition: partition, wake: wake, next: offset})
+}
+
+func (f *Fetcher) open(c *Cursor) *Cursor {
+	c.fetcher, c.stable = f, -1
 	c.end.Store(-1)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.cursors = slices.Insert(f.cursors, 0, c)
-	f.route(c, topic.Leaders[partition])
+	f.route(c, c.topic.Leaders[c.partition])
 	return c
 }
 

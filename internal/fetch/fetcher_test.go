@@ -40,7 +40,7 @@ func newBench(t *testing.T) *bench {
 	t.Cleanup(cluster.Close)
 	b.topic, err = cluster.Topic(t.Context(), name)
 	b.check(err)
-	b.Fetcher = fetch.New(cluster, budget)
+	b.Fetcher = fetch.New(cluster, budget, fetch.Settings{})
 	t.Cleanup(b.Close)
 	return b
 }

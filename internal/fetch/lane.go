@@ -22,7 +22,6 @@ import (
 const (
 	shortestPoll = 2 * time.Millisecond
 	longPoll     = 50 * time.Millisecond
-	longestPoll  = 500 * time.Millisecond
 )
 
 // lane fetches from one broker.
@@ -94,7 +93,7 @@ func (l *lane) request(cancel context.CancelFunc) (*kmsg.FetchRequest, map[parti
 	defer f.mu.Unlock()
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel, req.SessionEpoch = 1, -1 // read_committed, and no fetch session
-	req.MinBytes, req.MaxBytes = 1, int32(min(f.budget/2, 8<<20))
+	req.MinBytes, req.MaxBytes = int32(f.settings.MinBytes), int32(f.settings.MaxBytes)
 
 	now := time.Now()
 	asks := map[partitionKey]*ask{}
@@ -113,7 +112,9 @@ func (l *lane) request(cancel context.CancelFunc) (*kmsg.FetchRequest, map[parti
 			}
 			continue
 		}
-		c.paused = time.Time{}
+		if c.paused = (time.Time{}); c.hurried {
+			req.MinBytes = 1
+		}
 		asks[key] = &ask{cursor: c, offset: c.next}
 
 		// The broker fills partitions in the order given, so topics may repeat.
@@ -122,12 +123,15 @@ func (l *lane) request(cancel context.CancelFunc) (*kmsg.FetchRequest, map[parti
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = c.partition, c.next, c.leader.Epoch
-		p.PartitionMaxBytes = int32(max(f.share()/2, c.batchSize+c.batchSize/8, 16<<10))
+		p.PartitionMaxBytes = int32(max(min(max(f.share()/2, 16<<10), f.settings.PartitionMaxBytes), c.batchSize+c.batchSize/8))
 		last := &req.Topics[len(req.Topics)-1]
 		last.Partitions = append(last.Partitions, p)
 	}
 
-	poll := min(max(now.Sub(l.poked)/4, shortestPoll), longestPoll)
+	poll := min(max(now.Sub(l.poked)/4, shortestPoll), f.settings.MaxWait)
+	if req.MinBytes > 1 {
+		poll = f.settings.MaxWait
+	}
 	req.MaxWaitMillis = int32(poll.Milliseconds())
 	if l.cancel = nil; poll >= longPoll {
 		l.cancel = cancel
@@ -156,6 +160,9 @@ func read(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, asks map[partitionKe
 				continue
 			}
 			a.answered, a.stable, a.end = true, p.LastStableOffset, p.HighWatermark
+			if a.stable < 0 { // the broker knows no transactions
+				a.stable = a.end
+			}
 			if a.err = kerr.ErrorForCode(p.ErrorCode); a.err != nil {
 				a.err = topics.Classify(a.err)
 				continue

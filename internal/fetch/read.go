@@ -21,7 +21,7 @@ func (f *Fetcher) ReadTo(ctx context.Context, topic topics.Topic, partition int3
 		return nil
 	}
 	wake := make(chan struct{}, 1)
-	c := f.Open(topic, partition, from, wake)
+	c := f.open(&Cursor{topic: topic, partition: partition, wake: wake, next: from, hurried: true})
 	defer c.Close()
 	for ctx.Err() == nil {
 		chunk, ok, err := c.Take()

@@ -33,14 +33,22 @@ type Owner interface {
 	Failed(err error)
 }
 
+// Settings are what the user chooses.
+type Settings struct {
+	Assignors []Assignor
+	// InstanceID is empty unless the member is static.
+	InstanceID string
+	// Under KIP-848 a timeout of zero is left to the broker.
+	SessionTimeout, HeartbeatInterval time.Duration
+}
+
 // Config says which group to join, and as whom.
 type Config struct {
+	Settings
 	Client []kgo.Opt
 	Group  string
-	Topic  string
 	// ClientID is the same for a process and its restarts, and for no other.
-	ClientID                          string
-	SessionTimeout, HeartbeatInterval time.Duration
+	ClientID string
 	// RevokeTimeout is the longest that Revoked takes.
 	RevokeTimeout time.Duration
 	Log           *slog.Logger
@@ -48,10 +56,12 @@ type Config struct {
 
 // Member is one process's membership.
 type Member struct {
-	config Config
-	owner  Owner
-	ctx    context.Context
-	cancel context.CancelFunc
+	config  Config
+	owner   Owner
+	cluster *topics.Cluster
+	topic   string
+	ctx     context.Context
+	cancel  context.CancelFunc
 	// disconnect ends the client's requests, which closing it would wait for.
 	disconnect context.CancelFunc
 	running    sync.WaitGroup
@@ -59,80 +69,128 @@ type Member struct {
 
 	mu     sync.Mutex
 	client *kgo.Client
-	id     string // under which the slots were assigned
+	// The slots were last assigned under this id and generation, and by this assignor.
+	id         string
+	generation int32
+	assignor   Assignor
 }
 
 // New returns a member that has not joined yet.
-func New(owner Owner) *Member {
-	return &Member{owner: owner, slots: map[int32]bool{}}
+func New(owner Owner, cluster *topics.Cluster, c Config) *Member {
+	return &Member{owner: owner, cluster: cluster, config: c, slots: map[int32]bool{}}
 }
 
-// Join starts to take part in the group.
-func (m *Member) Join(ctx context.Context, cluster *topics.Cluster, c Config) error {
-	m.config = c
-	ghosts, err := selves(ctx, cluster, c)
+func (m *Member) onBroker() bool { return m.config.Assignors[0].OnBroker() }
+
+func (m *Member) instanceID() *string {
+	if m.config.InstanceID == "" {
+		return nil
+	}
+	return &m.config.InstanceID
+}
+
+// Join starts to take part in the group, whose slots are the partitions of topic.
+func (m *Member) Join(ctx context.Context, topic string) error {
+	m.topic = topic
+	ghosts, err := m.selves(ctx)
 	if err != nil {
 		return err
+	}
+	if m.onBroker() {
+		if err := m.prepareBroker(ctx); err != nil {
+			return err
+		}
+		m.evictFirst(ctx, ghosts)
 	}
 	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var connected context.Context
 	connected, m.disconnect = context.WithCancel(context.Background())
-	client, err := kgo.NewClient(append(slices.Clip(c.Client), kgo.WithContext(connected),
-		kgo.ClientID(c.ClientID), kgo.ConsumerGroup(c.Group), kgo.DisableAutoCommit(),
-		kgo.Balancers(kgo.CooperativeStickyBalancer()),
-		kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(c.HeartbeatInterval), kgo.RebalanceTimeout(c.RevokeTimeout+c.SessionTimeout),
-		kgo.MetadataMinAge(100*time.Millisecond), kgo.MetadataMaxAge(5*time.Second), // the control topic may grow
-		kgo.OnPartitionsAssigned(m.assigned), kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost),
-	)...)
+	client, err := kgo.NewClient(append(m.options(), kgo.WithContext(connected))...)
 	if err != nil {
 		m.cancel()
 		m.disconnect()
 		return fmt.Errorf("configure the group's client: %w", err)
 	}
-	m.mu.Lock()
-	m.client = client
-	m.mu.Unlock()
-	client.PauseFetchTopics(c.Topic)
-	client.AddConsumeTopics(c.Topic)
+	m.update(func() { m.client = client })
+	client.PauseFetchTopics(topic)
+	client.AddConsumeTopics(topic)
 	m.running.Go(m.watch)
-	if len(ghosts) > 0 {
-		m.running.Go(func() { evict(m.ctx, cluster, c, ghosts) })
+	if len(ghosts) > 0 && !m.onBroker() && m.instanceID() == nil { // a static member takes its ghost's place
+		m.running.Go(func() { m.evictOnceJoined(ghosts) })
 	}
 	return nil
 }
 
-// Identity returns the member id and generation to commit under. The id is
-// empty if the group no longer knows this member by the id that its slots were
-// assigned to: the client joins again under a new one without any callback.
-func (m *Member) Identity() (id string, generation int32) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.client == nil {
-		return "", -1
+func (m *Member) options() []kgo.Opt {
+	c := m.config
+	options := slices.Concat(c.Client, assignorOptions(c.Assignors, func(a Assignor) { m.update(func() { m.assignor = a }) }), []kgo.Opt{
+		kgo.ClientID(c.ClientID), kgo.ConsumerGroup(c.Group), kgo.DisableAutoCommit(),
+		kgo.RebalanceTimeout(c.RevokeTimeout + max(c.SessionTimeout, time.Second)),
+		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(5 * time.Second), // the control topic may grow
+		kgo.OnPartitionsAssigned(m.assigned), kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost),
+	})
+	if c.InstanceID != "" {
+		options = append(options, kgo.InstanceID(c.InstanceID))
 	}
-	if id, generation = m.client.GroupMetadata(); id != m.id {
-		return "", -1
+	if m.onBroker() {
+		return append(options, kgo.WithHooks(noFallback{m.owner}))
 	}
-	return id, generation
+	return append(options, kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(c.HeartbeatInterval))
 }
 
-func (m *Member) setID(id string) {
+func (m *Member) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.id = id
+	change()
+}
+
+// Identity returns the place in the group to commit under. Its id is empty if the
+// slots may have had another owner since they were assigned. The client would not
+// say: it joins again under a new id without any callback, and a classic group
+// goes on without a static member, but keeps its id.
+func (m *Member) Identity() topics.Member {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.client != nil && m.id != "" {
+		id, generation := m.client.GroupMetadata()
+		if missed := m.instanceID() != nil && !m.onBroker() && generation > m.generation+1; id == m.id && !missed {
+			return topics.Member{ID: id, Generation: generation, InstanceID: m.instanceID()}
+		}
+	}
+	return topics.Member{Generation: -1}
+}
+
+// Status is a member at one moment.
+type Status struct {
+	topics.Member
+	Protocol string
+	Assignor Assignor
+	Eager    bool
+}
+
+// Status returns how the member takes part in the group.
+func (m *Member) Status() Status {
+	s := Status{Member: m.Identity()}
+	if s.ID != "" {
+		if s.Protocol, s.Eager = "classic", Eager(m.config.Assignors); m.onBroker() {
+			s.Protocol = "consumer"
+		}
+		m.update(func() { s.Assignor = m.assignor })
+	}
+	return s
 }
 
 func (m *Member) assigned(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
 	hook.At(m.ctx, hook.Assigned)
-	added := partitions[m.config.Topic]
-	id, _ := client.GroupMetadata()
-	if known, _ := m.Identity(); known != id && len(m.slots) > 0 {
+	added := partitions[m.topic]
+	id, generation := client.GroupMetadata()
+	if m.Identity().ID != id && len(m.slots) > 0 {
 		// The client thinks that it kept these, but they have had another owner meanwhile.
 		kept := slices.Sorted(maps.Keys(m.slots))
 		m.owner.Lost(kept)
 		added = append(kept, added...)
 	}
-	m.setID(id)
+	m.update(func() { m.id, m.generation = id, generation })
 	for _, slot := range added {
 		m.slots[slot] = true
 	}
@@ -141,12 +199,12 @@ func (m *Member) assigned(_ context.Context, client *kgo.Client, partitions map[
 }
 
 func (m *Member) revoked(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
-	slots := partitions[m.config.Topic]
+	slots := partitions[m.topic]
 	if len(slots) == 0 {
 		return
 	}
 	hook.At(m.ctx, hook.Revoked)
-	if id, _ := m.Identity(); id == "" {
+	if m.Identity().ID == "" {
 		m.owner.Lost(slots)
 	} else {
 		m.owner.Revoked(slots)
@@ -157,7 +215,7 @@ func (m *Member) revoked(_ context.Context, _ *kgo.Client, partitions map[string
 }
 
 func (m *Member) lost(context.Context, *kgo.Client, map[string][]int32) {
-	m.setID("")
+	m.update(func() { m.id = "" })
 	m.owner.Lost(slices.Sorted(maps.Keys(m.slots)))
 	clear(m.slots)
 }
@@ -171,6 +229,10 @@ func (m *Member) watch() {
 			case !ofGroup || m.ctx.Err() != nil:
 			case topics.Is(err, kerr.InvalidSessionTimeout):
 				m.owner.Failed(fmt.Errorf("join group %q: %w; choose a session timeout within the brokers' limits", m.config.Group, err))
+			case twin(err):
+				m.owner.Failed(fmt.Errorf("another running instance of %q has the instance id %q; give each its own Group.InstanceID (group.instance.id): %w", m.config.Group, m.config.InstanceID, err))
+			case topics.Is(err, kerr.InconsistentGroupProtocol):
+				m.owner.Failed(fmt.Errorf("join group %q: %w; its members use none of %q, so first restart them with both their assignor and the new one listed", m.config.Group, err, m.config.Assignors))
 			case topics.Is(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.UnknownServerError),
 				processor.IsTransient(topics.Classify(err)):
 				m.config.Log.Warn("out of the group, and joining again", "error", err)
@@ -181,11 +243,23 @@ func (m *Member) watch() {
 	}
 }
 
-// Leave leaves the group, or gives up on telling it when ctx ends.
-func (m *Member) Leave(ctx context.Context) {
+func twin(err error) bool { return topics.Is(err, kerr.FencedInstanceID, kerr.UnreleasedInstanceID) }
+
+// Leave leaves the group, or gives up on telling it when ctx ends. A static
+// member keeps its slots until its session times out, unless it resigns.
+func (m *Member) Leave(ctx context.Context, resign bool) {
 	m.cancel()
 	m.running.Wait()
-	if err := m.client.LeaveGroupContext(ctx); err != nil {
+	id, _ := m.client.GroupMetadata()
+	err := m.client.LeaveGroupContext(ctx)
+	if self := (Peer{ID: id, InstanceID: m.instanceID(), onBroker: m.onBroker()}); self.InstanceID != nil && id != "" {
+		if resign {
+			err = m.remove(ctx, self, forGood)
+		} else if m.onBroker() {
+			err = m.remove(ctx, self, forAWhile) // the client's own request lacks the instance id
+		}
+	}
+	if err != nil && !twin(err) && !topics.Is(err, kerr.UnknownMemberID) {
 		m.config.Log.Warn("could not leave the group, so it will wait for this member to time out", "error", err)
 	}
 	m.disconnect()

@@ -30,6 +30,9 @@ func (p Plan) describe(n *Node) string {
 			text.WriteString(" [" + t.Format + "]")
 		}
 	}
+	if n.Pattern != nil {
+		fmt.Fprintf(&text, " and topics that match %s", n.Pattern)
+	}
 	for _, store := range n.Stores {
 		kept := "logged to " + ChangelogOf(store).In(p.App)
 		if store.Local {

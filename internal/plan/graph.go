@@ -59,9 +59,14 @@ type Node struct {
 	Label   string
 	Parents []*Node
 
-	// Reads is set for a source, and Attach then builds it and all that follows.
-	Reads  *Topic
-	Attach func(*task.Task)
+	// Reads is set for a source. Attach then builds it, for that topic or one
+	// that Pattern matches, and all that follows.
+	Reads   *Topic
+	Attach  func(t *task.Task, topic string)
+	Pattern *regexp.Regexp
+	// Start and Priority are what the user gave a source's topic.
+	Start    *Target
+	Priority int
 	// Timed says that a source takes event time from its records' contents.
 	Timed bool
 	// KeyFormat and Partitioner are how a source's keys are encoded and placed.
@@ -94,6 +99,19 @@ type Node struct {
 	// FeedsTime and FeedsTable are set by the planner on a step that leads to one
 	// with a Clock, or with Table.
 	FeedsTime, FeedsTable bool
+	// Rows says that the step keeps the latest record of each key.
+	Rows bool
+	// Late says that the step passes on what others refuse as late.
+	Late bool
+
+	// Async says that the step makes calls. The planner sets Ahead on it and on
+	// the steps before it, which run ahead of their records' turn.
+	Async, Ahead bool
+	// Lends says that the step may change a value after passing it on.
+	Lends bool
+
+	// keyed is set on a source that leads to a store of its own stage.
+	keyed, feedsState, feedsRows bool
 }
 
 // Partitioner places an encoded key among n partitions.

@@ -71,9 +71,9 @@ func (l Layout) control(old Stored) (topic string, fixed bool) {
 		return old.Control, true
 	}
 	for _, s := range l.Stages {
-		for _, input := range s.Inputs {
-			if l.Partitions[input.Name] > l.Partitions[topic] {
-				topic = input.Name
+		for _, n := range s.Nodes { // not a topic that a pattern matches, which may be deleted
+			if n.Reads != nil && l.Partitions[n.Reads.Name] > l.Partitions[topic] {
+				topic = n.Reads.Name
 			}
 		}
 	}
@@ -81,9 +81,16 @@ func (l Layout) control(old Stored) (topic string, fixed bool) {
 }
 
 func (l Layout) assignStage(s *Stage, old Stored, e *Edit, fresh func(partition int32) int32) {
+	// Matched topics come and go, so the one with the pattern remembers every slot.
+	var anchors []string
+	for _, n := range s.Nodes {
+		if n.Pattern != nil {
+			anchors = append(anchors, n.Reads.Name)
+		}
+	}
 	slots := make([]int32, l.Width(s))
 	for p := range l.Width(s) {
-		topics := l.Task(s, p).Topics
+		topics := append(l.Task(s, p).Topics, anchors...)
 		found := false
 		for _, topic := range topics {
 			if slot, ok := old.Slot(topic, p); ok && !found && old.Control == e.Next.Control {
@@ -99,8 +106,20 @@ func (l Layout) assignStage(s *Stage, old Stored, e *Edit, fresh func(partition 
 			}
 		}
 	}
-	for _, input := range s.Inputs {
-		name := input.In(l.App)
-		e.Next.Inputs[name] = StoredInput{Place: s.Place(), Slots: slots[:l.Partitions[name]]}
+	for _, n := range s.Nodes {
+		for _, name := range s.topicsOf(n, l.App) {
+			was, known := old.Inputs[name]
+			input := StoredInput{Place: s.Place(), Slots: slots[:l.Partitions[name]], Initial: was.Initial}
+			if _, running := old.Inputs[n.Reads.In(l.App)]; !known && !running {
+				input.Initial = l.Partitions[name]
+			}
+			if slices.Contains(anchors, name) {
+				input.Slots = slots
+				if old.Control == e.Next.Control && len(was.Slots) > len(slots) {
+					input.Slots = slices.Concat(slots, was.Slots[len(slots):])
+				}
+			}
+			e.Next.Inputs[name] = input
+		}
 	}
 }

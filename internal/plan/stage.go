@@ -19,6 +19,8 @@ type Stage struct {
 	Database checkpoint.Database
 	// together is sets of inputs whose keys meet in some store.
 	together [][]Topic
+	// matches is the inputs that each source's pattern has added.
+	matches map[*Node][]string
 }
 
 // InKafka is the place of offsets that are committed in Kafka transactions.
@@ -42,8 +44,8 @@ func (s *Stage) Local() bool { return len(s.Stores) > 0 && s.Stores[0].Local }
 func (s *Stage) Attach(t *task.Task) {
 	s.attachInputs(t)
 	for _, n := range s.Nodes {
-		if n.Reads != nil {
-			n.Attach(t)
+		for _, topic := range s.topicsOf(n, t.ID().App) {
+			n.Attach(t, topic)
 		}
 	}
 	s.attachReports(t)
@@ -70,11 +72,13 @@ func (g *Graph) Stages() ([]*Stage, error) {
 			s.keepInputs()
 		}
 		traceTime(g.nodes, stages)
+		traceInputs(g.nodes)
 		g.stages = components(g.nodes)
 		for _, s := range g.stages {
 			s.findTogether()
 			s.findShared()
 			s.check(g)
+			s.checkInputs(g)
 		}
 		g.checkWriters()
 		for _, settle := range g.onCut {
@@ -181,6 +185,7 @@ func (s *Stage) findTogether() {
 		}
 	}
 	for _, source := range keyed {
+		source.keyed = true
 		if root := groups.root(*source.Reads); len(byRoot[root]) > 1 {
 			source.Meets = slices.DeleteFunc(slices.Clone(keyed), func(other *Node) bool { return groups.root(*other.Reads) != root })
 		}

@@ -35,6 +35,9 @@ type StoredInput struct {
 	Place string `json:"place"`
 	// Slots has, for each partition, the control partition whose owner reads it.
 	Slots []int32 `json:"slots"`
+	// Initial is how many partitions there were when the app began to read the
+	// topic, or its pattern. Only those begin at the app's start position.
+	Initial int32 `json:"initial,omitempty"`
 	// Fence is, with manual assignment, the part of its readers' transactional
 	// ids that tells their stage from others.
 	Fence string `json:"fence,omitempty"`

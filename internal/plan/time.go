@@ -9,12 +9,7 @@ import (
 // traceTime follows the need for event time upstream, through stores and
 // internal topics.
 func traceTime(nodes []*Node, stages []*Stage) {
-	writers := map[*Topic]*Node{}
-	for _, n := range nodes {
-		if n.Writes != nil {
-			writers[n.Writes] = n
-		}
-	}
+	writers := writersOf(nodes)
 	var needTime, needFirst func(*Node)
 	needTime = func(n *Node) {
 		if n.FeedsTime {
@@ -50,6 +45,16 @@ func traceTime(nodes []*Node, stages []*Stage) {
 	for _, s := range stages {
 		s.findLoops(stages, writers)
 	}
+}
+
+func writersOf(nodes []*Node) map[*Topic]*Node {
+	writers := map[*Topic]*Node{}
+	for _, n := range nodes {
+		if n.Writes != nil {
+			writers[n.Writes] = n
+		}
+	}
+	return writers
 }
 
 func sharesStore(a, b *Node) bool {
@@ -96,21 +101,6 @@ func (n *Node) ClockIn(t *task.Task) *task.Clock {
 		}
 		return t.NewClock(n.Clock, n.Delay, held, parents...)
 	})
-}
-
-func (s *Stage) attachInputs(t *task.Task) {
-	for _, n := range s.Nodes {
-		if n.Reads == nil {
-			continue
-		}
-		topic := n.Reads.In(t.ID().App)
-		if t.Order(topic, n.FeedsTable, n.Bootstrap); n.Reads.Kind != External {
-			t.Internal(topic)
-		}
-		if n.Reads.Reported {
-			t.Follow(topic, !n.Reads.Loop)
-		}
-	}
 }
 
 func (s *Stage) attachReports(t *task.Task) {

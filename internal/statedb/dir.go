@@ -86,7 +86,7 @@ func (d *Dir) identify() error {
 		return nil
 	}
 	// A new identity is always safe. It only costs the wait for the old one to time out.
-	d.identity = identity{Version: dirVersion, Instance: rand.Text()}
+	d.identity = identity{Version: dirVersion, Instance: rand.Text()[:26]}
 	_, err = d.RenewProducer()
 	return err
 }
@@ -94,12 +94,12 @@ func (d *Dir) identify() error {
 // Instance returns the id of whoever has this slot.
 func (d *Dir) Instance() string { return d.identity.Instance }
 
-// Producer returns the instance's part of its transactional id.
+// Producer returns the end of the instance's transactional id.
 func (d *Dir) Producer() string { return d.identity.Producer }
 
 // RenewProducer stores and returns a new value for Producer.
 func (d *Dir) RenewProducer() (string, error) {
-	d.identity.Producer = d.identity.Instance + "-" + rand.Text()[:8]
+	d.identity.Producer = rand.Text()[:8]
 	name := d.fs.PathJoin(d.path, "identity.json")
 	f, err := d.fs.Create(name+".new", vfs.WriteCategoryUnspecified)
 	if err == nil {

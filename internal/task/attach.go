@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/penstock-go/penstock/internal/cache"
@@ -36,19 +37,36 @@ func Shared[Key comparable, T any](t *Task, key Key, build func() T) T {
 func (t *Task) Read(topic string, stamp func(*wire.Record) int64, read func(*wire.Record) error) {
 	if i := slices.Index(t.config.ID.Topics, topic); i >= 0 {
 		t.readers[i] = append(t.readers[i], read)
-		if stamp != nil {
+		if stamp != nil && t.ahead[i] != nil {
+			t.ahead[i].in.Stamp = stamp
+		} else if stamp != nil {
 			t.inputs[i].Stamp = stamp
 		}
 	}
 }
 
-// Order says how an input stands to the others: whether it wins ties, and
-// whether it is read to its end before they start.
-func (t *Task) Order(topic string, first, bootstrap bool) {
-	if i := slices.Index(t.config.ID.Topics, topic); i >= 0 {
-		if t.inputs[i].First = t.inputs[i].First || first; bootstrap {
-			t.inputs[i].Bootstrap = t.config.Inputs[i].End
-		}
+// Order is how an input stands to the others.
+type Order struct {
+	// First wins ties, and Bootstrap is read to its end before the others start.
+	First, Bootstrap bool
+	Priority         int
+	// Loose lets the others pass the input while it is paused.
+	Loose bool
+}
+
+// Order adds what one of its readers asks to an input's order.
+func (t *Task) Order(topic string, o Order) {
+	i := slices.Index(t.config.ID.Topics, topic)
+	if i < 0 {
+		return
+	}
+	in := t.inputs[i]
+	in.First, in.Priority = in.First || o.First, cmp.Or(in.Priority, o.Priority)
+	if o.Bootstrap {
+		in.Bootstrap = t.config.Inputs[i].End
+	}
+	if o.Loose {
+		in.Aside = t.config.Inputs[i].Paused
 	}
 }
 

@@ -147,8 +147,14 @@ func (t *Task) passed(input int) {
 	}
 }
 
-// EventTime returns the time of the outside inputs.
-func (t *Task) EventTime() int64 { return t.eventTime }
+// EventTime returns the time of the outside inputs. For a record that is read
+// ahead, that includes those before it.
+func (t *Task) EventTime() int64 {
+	if t.scouting != nil {
+		return max(t.eventTime, t.ahead[t.origin.input].latest)
+	}
+	return t.eventTime
+}
 
 // RaiseTime moves event time up to a timestamp, and reports whether it moved.
 func (t *Task) RaiseTime(to int64) bool {

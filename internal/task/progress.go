@@ -3,6 +3,8 @@ package task
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/penstock-go/penstock/checkpoint"
 )
 
 // progressVersion is the version of the format of [Progress].
@@ -27,6 +29,8 @@ type Progress struct {
 	// records that failed. Local stores must come out the same in a replay.
 	Next   int64  `json:"next,omitempty"`
 	Failed uint32 `json:"failed,omitempty"`
+	// Skipped counts the offsets that were left out as missing or too far behind.
+	Skipped int64 `json:"skipped,omitempty"`
 	// Current is when the position was committed, for an input that keeps its
 	// deletes only for a time. An idle task renews it.
 	Current int64 `json:"current,omitempty"`
@@ -41,6 +45,12 @@ func (p Progress) String() string {
 	p.Version = progressVersion
 	b, _ := json.Marshal(p) // strings and numbers always encode
 	return string(b)
+}
+
+// At returns the position of an input that is to go on from an offset.
+func (p Progress) At(topic string, next int64) checkpoint.Position {
+	p.Next, p.First = next, min(p.First, next)
+	return checkpoint.Position{Topic: topic, Next: next, Meta: p.String()}
 }
 
 // Resume makes event time start from the later of c's and p's.

@@ -70,7 +70,7 @@ func (r *reporter) due(t *Task) bool { return r.next(t) <= t.wall }
 
 // next returns when the task should report what it knows now.
 func (r *reporter) next(t *Task) int64 {
-	now, wait := t.read(r.clock), int64(reportEvery)
+	now, wait := t.reading(r.clock), int64(reportEvery)
 	if now.Time == r.last.Time && r.last.Vouch > r.last.Time {
 		wait = idleReportEvery
 	}
@@ -88,7 +88,7 @@ func (r *reporter) report(t *Task) {
 	if !r.due(t) {
 		return
 	}
-	r.last, r.sent = t.read(r.clock), t.wall
+	r.last, r.sent = t.reading(r.clock), t.wall
 	value, _ := binary.Append(nil, binary.BigEndian, report{reportVersion, t.config.ID.Partition, r.writers, r.last}) // its size is fixed
 	headers := wire.Headers(nil).Prepend(nil, reportHeader, value)
 	for partition := range r.to.Partitions() {
@@ -96,8 +96,8 @@ func (r *reporter) report(t *Task) {
 	}
 }
 
-// read returns how far the records that pass a clock have come.
-func (t *Task) read(c *Clock) reading {
+// reading returns how far the records that pass a clock have come.
+func (t *Task) reading(c *Clock) reading {
 	now := reading{Time: c.out, Vouch: Never, Bound: Never}
 	switch i := slices.IndexFunc(t.upstream, func(u *upstream) bool { return u != nil && u.clock == c }); {
 	case i >= 0:
@@ -107,7 +107,7 @@ func (t *Task) read(c *Clock) reading {
 		now.Bound = now.Vouch
 	}
 	for _, p := range c.parents {
-		above := t.read(p)
+		above := t.reading(p)
 		now.Vouch, now.Bound = min(now.Vouch, above.Vouch), min(now.Bound, above.Bound)
 	}
 	// It may hold nothing now, and yet get a record that is within its grace.

@@ -3,12 +3,12 @@ package task
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"sync/atomic"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/align"
+	"github.com/penstock-go/penstock/internal/wire"
 	"github.com/penstock-go/penstock/processor"
 )
 
@@ -28,11 +28,13 @@ const (
 	Interrupted Pause = iota
 	Full              // the epoch must be sealed
 	Waiting           // an input is lagging
+	Calling           // an input's next record has calls that are unfinished
+	Held              // the input that is next has been paused
 	Idle              // every input is at its end
 )
 
-// Run processes records until it can't go on or interrupt is set. With Waiting
-// it returns the index of the input that it waits for.
+// Run processes records until it can't go on or interrupt is set. With Waiting,
+// Calling and Held it returns the index of the input that it waits for.
 //
 // After an error that [Failed] recognises the task stands just before the
 // failed record, and can be sealed or run again. After any other it is broken.
@@ -48,14 +50,23 @@ func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause,
 				break
 			}
 		}
+		if t.looksAhead {
+			if err := t.scout(limits, interrupt); err != nil {
+				return 0, 0, err
+			}
+		}
 		i, choice, err := align.Choose(t.inputs)
 		switch {
 		case err != nil:
-			return 0, 0, fmt.Errorf("read topic %q partition %d at offset %d: %w", t.config.ID.Topics[i], t.config.ID.Partition, t.inputs[i].Next, err)
+			return 0, 0, t.readError(i, t.inputs[i].Next, err)
 		case t.muted && t.replayed() && t.RaiseTime(t.config.Inputs[0].Progress.Time):
 			continue // what that brings about is committed too
-		case t.muted && t.replayed(), t.Size() >= limits.Epoch:
+		case t.muted && t.replayed(), t.Size() >= limits.Epoch, t.records == t.config.MaxRecords && t.records > 0:
 			return Full, 0, nil
+		case choice != align.Idle && t.paused(i):
+			return Held, i, nil
+		case choice == align.Lagging && t.ahead[i] != nil && len(t.ahead[i].queue) > 0:
+			return Calling, i, nil
 		case choice == align.Lagging:
 			return Waiting, i, nil
 		case choice == align.Idle && t.runOn():
@@ -87,6 +98,17 @@ func Failed(err error) (*processor.Error, bool) {
 // replayed reports whether a muted task has reached its committed offset.
 func (t *Task) replayed() bool { return t.inputs[0].Next >= t.config.Committed.Inputs[0].Next }
 
+func (t *Task) paused(input int) bool { return t.config.Inputs[input].Paused.Load() && !t.muted }
+
+// take makes a record the origin of what follows.
+func (t *Task) take(input int, r *wire.Record) {
+	if t.origin.input != input {
+		t.config.InHand.Input.Store(int64(input))
+	}
+	t.config.InHand.Offset.Store(r.Offset)
+	t.origin.input, t.origin.record = input, r
+}
+
 // process applies all of one record's effects, or none.
 func (t *Task) process(input int) error {
 	in := t.inputs[input]
@@ -94,9 +116,15 @@ func (t *Task) process(input int) error {
 		defer in.Consume()
 		return t.hear(input, &in.Head)
 	}
-	t.origin.input, t.origin.record, t.origin.fresh = input, &in.Head, true
+	t.take(input, &in.Head)
+	t.origin.fresh = true
 	before := t.mark()
-	err := t.deliver()
+	var err error
+	if l := t.ahead[input]; l != nil {
+		err = t.play(l.current)
+	} else {
+		err = t.read()
+	}
 	if err != nil || t.tables.Err() != nil {
 		if err = t.undo(before, err); err != nil {
 			return err
@@ -107,6 +135,9 @@ func (t *Task) process(input int) error {
 		t.passed(input)
 	}
 	in.Consume()
+	if !t.muted {
+		t.records++
+	}
 	return nil
 }
 
@@ -137,7 +168,8 @@ func (t *Task) undo(to mark, cause error) error {
 	return nil
 }
 
-func (t *Task) deliver() (err error) {
+// read passes the origin to the steps that read its input.
+func (t *Task) read() (err error) {
 	defer catch(&err)
 	record := t.origin.record
 	t.Step = 0

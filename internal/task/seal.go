@@ -21,6 +21,8 @@ type Sealed struct {
 	Time int64
 	// Size is about how much memory the epoch holds.
 	Size int
+	// Records counts its input records.
+	Records int
 }
 
 // Change is what an epoch did to one store. For a logged store that changed,
@@ -67,14 +69,14 @@ func (t *Task) Seal() (*Sealed, error) {
 
 	s := &Sealed{
 		Epoch: checkpoint.Epoch{Task: t.config.ID, From: t.from, To: t.reached(), Dead: t.dead},
-		Muted: t.muted, Time: t.eventTime, Size: t.size + t.sinks.size,
+		Muted: t.muted, Time: t.eventTime, Size: t.size + t.sinks.size, Records: t.records,
 	}
 	for _, w := range t.writers {
 		w.finish(func(run *wire.Run) { s.Writes = append(s.Writes, run) })
 	}
 	for _, store := range t.stores {
 		log := store.log
-		run := &wire.Run{Topic: log.topic, Partition: t.config.ID.Partition, Limit: log.Limit, Batches: log.Finish()}
+		run := &wire.Run{Topic: log.topic, Partition: t.config.ID.Partition, Limit: log.Limit, Phase: wire.State, Batches: log.Finish()}
 		s.Changes = append(s.Changes, Change{store.name, run})
 		if log.topic != "" && len(run.Batches) > 0 {
 			s.Writes = append(s.Writes, run)
@@ -85,7 +87,7 @@ func (t *Task) Seal() (*Sealed, error) {
 		return nil, err
 	}
 
-	t.dead, t.size = nil, 0
+	t.dead, t.size, t.records = nil, 0, 0
 	if t.muted {
 		t.muted = !t.replayed()
 	} else {
@@ -134,6 +136,9 @@ func (t *Task) FromState(key, value []byte, time int64, emit func() error) error
 func (t *Task) fromRow(key, value []byte, time int64) {
 	o := &t.origin
 	o.row = wire.Record{Offset: t.inputs[o.input].Next - 1, Time: time, Key: key, Value: value}
+	if o.record != &o.row {
+		t.config.InHand.Offset.Store(-1)
+	}
 	o.record = &o.row
 }
 
@@ -169,8 +174,8 @@ func (t *Task) reached() checkpoint.Checkpoint {
 		if t.muted {
 			next = min(next, t.from.Inputs[i].Next) // markers may have carried the input past it
 		}
-		progress.Next, progress.Failed = next, t.config.failed
-		c.Inputs = append(c.Inputs, checkpoint.Position{Topic: t.config.ID.Topics[i], Next: next, Meta: progress.String()})
+		progress.Failed = t.config.failed
+		c.Inputs = append(c.Inputs, progress.At(t.config.ID.Topics[i], next))
 	}
 	return c
 }

@@ -7,6 +7,7 @@
 package task
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
@@ -48,7 +49,13 @@ type Input struct {
 	End int64
 	// SawEnd returns a moment at which the log had no more, while Source is idle.
 	SawEnd func() int64
+	// Paused is true while the user has paused the input.
+	Paused *atomic.Bool
 }
+
+// InHand is the record that a task is working on, for other goroutines to see.
+// Offset is -1 for work that no record is behind.
+type InHand struct{ Input, Offset atomic.Int64 }
 
 // Store is where one of the task's stores is kept.
 type Store struct {
@@ -73,6 +80,11 @@ type Config struct {
 	Attach func(*Task)
 	// Accept says whether an error may become a dead letter.
 	Accept func(*processor.Error) bool
+	// Start begins a call, and has the task run again once it has finished.
+	Start  func(*Call)
+	InHand *InHand
+	// MaxRecords, unless zero, is the most input records in an epoch.
+	MaxRecords int
 	// Local says that the stores are rebuilt by replaying the input.
 	Local bool
 	// MaxFuture is how far past the wall clock a timestamp may be. Zero is any.
@@ -108,6 +120,12 @@ type Task struct {
 	unsaved bool
 	origin  origin
 
+	records int // in the open epoch
+
+	ahead      []*lookahead // for each input; nil unless it is read ahead
+	looksAhead bool
+	scouting   *scouted
+
 	timeline
 	output
 	sinks sinks
@@ -133,13 +151,13 @@ func New(c Config) (t *Task, err error) {
 	t = &Task{
 		config: c, from: c.Committed, timeline: timeline{eventTime: c.Time, seen: c.Time, lastSawEnd: dawn},
 		readers: make([][]func(*wire.Record) error, len(c.Inputs)),
+		ahead:   make([]*lookahead, len(c.Inputs)),
 		steps:   []string{"read"}, shared: map[any]any{},
 	}
 	for i, in := range c.Inputs {
 		t.inputs = append(t.inputs, &align.Input{Source: in.Source, Next: in.Start})
-		// An operator's reset must reach the copy that outlives the group's offsets.
 		was, _, _ := ParseProgress(c.Committed.Inputs[i].Meta)
-		t.unsaved = t.unsaved || was.Place != in.Progress.Place || in.Progress.Current-was.Current > renewEvery
+		t.unsaved = t.unsaved || in.Progress.Current-was.Current > renewEvery
 		// Local stores may also lack an epoch in which only time moved.
 		t.muted = t.muted || in.Start < c.Committed.Inputs[i].Next || c.Local && in.Start == c.Committed.Inputs[i].Next && c.Time < in.Progress.Time
 	}
@@ -158,6 +176,12 @@ func (t *Task) Moved() bool {
 	t.origin.fresh = false
 	return moved
 }
+
+// Position returns the offset of an input's first record that is not yet processed.
+func (t *Task) Position(input int) int64 { return t.inputs[input].Next }
+
+// Records returns how many input records the open epoch has.
+func (t *Task) Records() int { return t.records }
 
 // Muted reports whether the task is replaying input whose results are committed.
 func (t *Task) Muted() bool { return t.muted }

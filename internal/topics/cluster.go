@@ -161,6 +161,20 @@ func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]Top
 	return found, nil
 }
 
+// Names returns the topics that the app may see, but for Kafka's own.
+func (c *Cluster) Names(ctx context.Context) (names []string, err error) {
+	resp, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c)
+	if err != nil {
+		return nil, Classify(fmt.Errorf("list topics: %w", err))
+	}
+	for _, t := range resp.Topics {
+		if !t.IsInternal && t.Topic != nil && len(t.Partitions) > 0 {
+			names = append(names, *t.Topic)
+		}
+	}
+	return names, nil
+}
+
 // Await is Describe, but gives the topics that are wanted a moment to appear:
 // the broker that answers may not have heard of a new one yet.
 func (c *Cluster) Await(ctx context.Context, names []string, wanted func(name string, partitions int32) bool) (found map[string]Topic, err error) {

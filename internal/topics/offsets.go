@@ -3,9 +3,11 @@ package topics
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -21,7 +23,14 @@ const (
 	Start Edge = -2
 	// End is the high watermark, which open transactions don't hold back.
 	End Edge = -1
+	// Stable is where a read_committed reader stops for now. The protocol has it
+	// as End at that isolation level.
+	Stable Edge = math.MinInt64
 )
+
+// After returns the edge before the first committed record that is stamped so
+// many Unix milliseconds or later. Its offset is -1 if there is no such record.
+func After(millis int64) Edge { return Edge(millis) }
 
 // patience bounds the retries of one question, so that its caller can report
 // what it is waiting for.
@@ -41,9 +50,13 @@ func (c *Cluster) Offsets(ctx context.Context, topic string, partitions []int32,
 	err := Retry(ctx, func() error {
 		req := kmsg.NewPtrListOffsetsRequest()
 		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+		timestamp := int64(edge)
+		if edge != Start && edge != End {
+			req.IsolationLevel, timestamp = 1, max(timestamp, int64(End))
+		}
 		for _, partition := range partitions {
 			p := kmsg.NewListOffsetsRequestTopicPartition()
-			p.Partition, p.Timestamp = partition, int64(edge)
+			p.Partition, p.Timestamp = partition, timestamp
 			req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
 		}
 		resp, err := req.RequestWith(ctx, c)
@@ -141,4 +154,40 @@ func (c *Cluster) committed(ctx context.Context, t checkpoint.Task) ([]checkpoin
 		return nil, processor.Transient(errIncomplete)
 	}
 	return positions, nil
+}
+
+// Member is a place in a consumer group. Outside one, the generation is -1.
+type Member struct {
+	ID         string
+	Generation int32
+	InstanceID *string
+}
+
+// Commit commits offsets to a group, outside any transaction.
+func (c *Cluster) Commit(ctx context.Context, group string, as Member, offsets kadm.Offsets) error {
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group, req.MemberID, req.Generation, req.InstanceID = group, as.ID, as.Generation, as.InstanceID
+	for name, partitions := range offsets {
+		known, err := c.Topic(ctx, name)
+		if err != nil {
+			return err
+		}
+		topic := kmsg.OffsetCommitRequestTopic{Topic: name, TopicID: known.ID}
+		for _, o := range partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Partition, Offset: o.At, LeaderEpoch: -1, Metadata: &o.Metadata})
+		}
+		req.Topics = append(req.Topics, topic)
+	}
+	resp, err := req.RequestWith(ctx, c)
+	if err != nil {
+		return err
+	}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -143,9 +143,21 @@ type Run struct {
 	// Limit is the topic's max.message.bytes.
 	Limit   int
 	Batches []Batch
+	Phase   Phase
 	// NextOffset is set by the commit to the offset after the run's last record.
 	NextOffset int64
 }
+
+// Phase orders the writes of a commit that has no transaction. Whatever a later
+// phase holds makes a successor take the earlier ones for done.
+type Phase int
+
+// The phases.
+const (
+	Results Phase = iota
+	State
+	Positions
+)
 
 // Len returns the number of records.
 func (r *Run) Len() int {

@@ -2,14 +2,18 @@ package streamtest
 
 import (
 	"bytes"
+	"context"
+	"sync/atomic"
 
 	"github.com/tidwall/btree"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/align"
+	"github.com/penstock-go/penstock/internal/calls"
 	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/internal/task"
 	"github.com/penstock-go/penstock/internal/wire"
+	"github.com/penstock-go/penstock/processor"
 )
 
 // worker is one task, with what outlives its openings.
@@ -49,6 +53,7 @@ func (w *worker) open() (err error) {
 	config := task.Config{
 		ID: w.id, Committed: w.committed, Topics: map[string]task.Topic{}, Stores: map[string]task.Store{},
 		Attach: w.stage.Attach, Accept: d.config.Accept, MaxFuture: d.config.MaxFuture, CloseIdleAfter: d.config.CloseIdleAfter, Unpaced: true,
+		Start: w.call, InHand: new(task.InHand), MaxRecords: d.config.MaxRecords,
 	}
 	for name, n := range d.layout.Partitions {
 		config.Topics[name] = task.Topic{Partitions: n, Limit: wire.DefaultLimit}
@@ -58,7 +63,7 @@ func (w *worker) open() (err error) {
 		config.Resume(progress)
 		source := &source{log: &d.topics[at.Topic].logs[w.id.Partition]}
 		config.Inputs = append(config.Inputs, task.Input{
-			Source: source, Start: at.Next, Progress: progress, End: int64(len(*source.log)),
+			Source: source, Start: at.Next, Progress: progress, End: int64(len(*source.log)), Paused: new(atomic.Bool),
 			SawEnd: func() int64 { return d.now.UnixMilli() + d.looks },
 		})
 	}
@@ -81,6 +86,21 @@ func (w *worker) open() (err error) {
 		w.task.SetCareful(w.careful)
 	}
 	return err
+}
+
+// call makes an Async step's call at once.
+func (w *worker) call(c *task.Call) {
+	ctx := calls.WithKey(context.Background(), func(topic string) string { return w.id.App + " " + topic }, c)
+	try := func() error { return c.Try(ctx) }
+	err := task.Catch(try)
+	for tries := 1; processor.IsTransient(err) && tries < maxRetries; tries++ {
+		err = task.Catch(try)
+	}
+	if processor.IsTransient(err) {
+		err = task.Fatal("%v: Async %s: %w", c.Source, c.Of.Name, err) // so that the next Drain starts the task anew
+		w.retries = maxRetries
+	}
+	c.Finish(err)
 }
 
 func (w *worker) restore(store *memory, changelog string) {
