@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/processor"
+	"github.com/penstock-go/penstock/serde"
 	"github.com/penstock-go/penstock/stream"
 	"github.com/penstock-go/penstock/stream/streamtest"
 )
@@ -48,4 +49,15 @@ func TestScatteredTimersFireOnceAndInOrder(t *testing.T) {
 	if len(got) != timers || !slices.Equal(got, want) {
 		t.Errorf("%d of %d timers fired, starting at %v", len(got), timers, got[:min(len(got), 20)])
 	}
+}
+
+func TestAgendaChangelogIsStampedByItsClock(t *testing.T) {
+	d := driveTwo(t, strict, 1, second, leftJoined)
+	feedAt(t, d, "a=l@1000")
+	feedAt(t, d, "a=∅@2000")
+	var stamps []int64
+	for _, r := range streamtest.Read(d, stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String)) {
+		stamps = append(stamps, r.Time.UnixMilli())
+	}
+	expect(t, "stamps", slices.Compact(stamps), "[1000 2000]")
 }

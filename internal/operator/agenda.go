@@ -23,6 +23,7 @@ import (
 type agenda struct {
 	task.Agenda
 	task  *task.Task
+	clock *task.Clock
 	table *cache.Table[string]
 	kind  byte
 	wake  func(due int64, key []byte) error
@@ -60,7 +61,7 @@ const (
 
 func newAgenda(t *task.Task, spec *cache.Spec, clock *task.Clock, kind byte, wake func(due int64, key []byte) error) *agenda {
 	a := &agenda{
-		task: t, table: t.Store(spec).(*cache.Table[string]), kind: kind, wake: wake,
+		task: t, clock: clock, table: t.Store(spec).(*cache.Table[string]), kind: kind, wake: wake,
 		freshDue: task.Never, storedDue: math.MinInt64, from: []byte{kind},
 	}
 	a.Agenda = task.Agenda{Next: math.MinInt64, Step: a.step, Emits: kind == resultWakes}
@@ -155,7 +156,7 @@ func (a *agenda) openChunk(key, wakes []byte) {
 func (a *agenda) close(i int) *chunk {
 	c := heap.Remove(&a.open, i).(*chunk)
 	a.openBytes -= c.size
-	a.table.Delete(c.key, 0)
+	a.table.Delete(c.key, a.stamp())
 	return c
 }
 
@@ -202,6 +203,10 @@ func (a *agenda) storeFresh() {
 	}
 }
 
+// stamp returns the time for a changelog record, by which Kafka rolls segments.
+// A wake's own time won't do: a broker may refuse one that is far ahead.
+func (a *agenda) stamp() int64 { return max(a.clock.Now, 0) }
+
 // A chunk's key is its kind, its time, and from here on a number that no other has.
 const serialAt = 9
 
@@ -213,7 +218,7 @@ func (a *agenda) store(due int64, wakes []byte) {
 		key = binary.BigEndian.AppendUint32(key[:serialAt], a.serial)
 		_, taken = a.table.Get(key)
 	}
-	a.table.Put(key, cache.Item[string]{Value: string(wakes)})
+	a.table.Put(key, cache.Item[string]{Value: string(wakes), Time: a.stamp()})
 	if string(key) < string(a.from) {
 		a.openChunk(key, slices.Clone(wakes))
 	} else {
