@@ -125,7 +125,7 @@ func TestOpenTransactionIsWaitedFor(t *testing.T) {
 	}{
 		"commit":      {unchanged, kgo.TryCommit, "a+paid", "a transaction is open on it"},
 		"abort":       {unchanged, kgo.TryAbort, "a+", ""},
-		"repartition": {func(s pairs) pairs { return s.Repartition("shuffle", 0) }, kgo.TryCommit, "a+paid", "the tasks that write it are behind"},
+		"repartition": {func(s pairs) pairs { return s.Repartition("shuffle", 0) }, kgo.TryCommit, "a+paid", "its writers are behind"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1)
