@@ -1,7 +1,6 @@
 package stream_test
 
 import (
-	"reflect"
 	"regexp"
 	"testing"
 	"time"
@@ -116,22 +115,4 @@ func TestWithCodecsSetsWhatIsStored(t *testing.T) {
 	})
 	feed(t, d, "a=x a=y")
 	expect(t, "changelog", written(d, stream.NewTopic("test-n-changelog", serde.String, serde.String)), `a="y"`)
-}
-
-func TestConfigSet(t *testing.T) {
-	var got stream.Config
-	for name, value := range map[string]string{"commit.interval.ms": "1", "heartbeat.interval.ms": "2", "session.timeout.ms": "3", "transaction.timeout.ms": "4"} {
-		if err := got.Set(name+" ", " "+value); err != nil {
-			t.Error(err)
-		}
-	}
-	expectError(t, got.Set("linger.ms", "5"), `"linger.ms"`, "commit.interval.ms")
-	for _, value := range []string{"", "0", "-1", "1s", "1.5", "99999999999999"} {
-		expectError(t, got.Set("commit.interval.ms", value), "commit.interval.ms", `"`+value+`"`)
-	}
-	const ms = time.Millisecond
-	want := stream.Config{CommitInterval: ms, Group: stream.Group{HeartbeatInterval: 2 * ms, SessionTimeout: 3 * ms}, TransactionTimeout: 4 * ms}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v", got)
-	}
 }

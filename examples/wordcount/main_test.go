@@ -40,7 +40,7 @@ func TestFiles(t *testing.T) {
 		{Name: "negative top", Args: args("-top -1"), Fails: true, Stderr: "-top can't be negative"},
 		{Name: "unknown place", Args: args("-commit mysql"), Fails: true, Stderr: "must be kafka, postgres or pebble"},
 		{Name: "two places", Args: args("-commit pebble -postgres x"), Fails: true, Stderr: "-postgres can't be used with -commit pebble"},
-		{Name: "unknown property", Args: args("-X acks=0"), Fails: true, Stderr: "session.timeout.ms"},
+		{Name: "unknown property", Args: args("-X session.timout.ms=1"), Fails: true, Stderr: "did you mean session.timeout.ms"},
 		{Name: "one topic twice", Args: args("-in a -out a"), Fails: true, Stderr: "the same topic"},
 	})
 }

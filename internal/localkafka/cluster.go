@@ -34,12 +34,16 @@ type Options struct {
 	// no topic on demand, and set group.initial.rebalance.delay.ms to 0:
 	// set that to production's 3000 wherever a restart is timed.
 	Properties map[string]string
+	// Secure, unless empty, is the security protocol of a second listener, such
+	// as "SASL_SSL". Properties must give its keys and mechanisms.
+	Secure string
 }
 
 // A Cluster is a set of running brokers.
 type Cluster struct {
 	dir     string
 	brokers []*Broker
+	secure  []string
 }
 
 // Start starts a cluster and returns once every broker serves requests. The
@@ -57,11 +61,11 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 		return nil, err
 	}
 	n := cmp.Or(opts.Brokers, 1)
-	addrs, err := child.FreeAddrs(2 * n)
+	addrs, err := child.FreeAddrs(3 * n)
 	if err != nil {
 		return nil, fmt.Errorf("start Kafka: %w", err)
 	}
-	listeners, controllers := addrs[:n], addrs[n:]
+	listeners, controllers := addrs[:n], addrs[n:2*n]
 	dir, err := os.MkdirTemp(opts.Dir, "penstock-kafka-")
 	if err != nil {
 		return nil, fmt.Errorf("start Kafka: %w", err)
@@ -77,6 +81,10 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 		b := &Broker{id: id, addr: addr, dir: filepath.Join(dir, strconv.Itoa(id)), jvm: jvm}
 		c.brokers = append(c.brokers, b)
 		props := properties(id, addr, controllers)
+		if opts.Secure != "" {
+			c.secure = append(c.secure, addrs[2*n+id])
+			props["listeners"] += "," + opts.Secure + "://" + c.secure[id]
+		}
 		maps.Copy(props, opts.Properties)
 		group.Go(func() error {
 			if err := b.format(ctx, clusterID, props); err != nil {
@@ -140,6 +148,9 @@ func (c *Cluster) Addrs() []string {
 	}
 	return addrs
 }
+
+// SecureAddrs returns the addresses of the listeners of [Options.Secure].
+func (c *Cluster) SecureAddrs() []string { return c.secure }
 
 // Broker returns the broker with the given node id. Ids count from 0.
 func (c *Cluster) Broker(id int) *Broker { return c.brokers[id] }

@@ -50,7 +50,9 @@ type Flags struct {
 	// Postgres is the URL of -postgres, which holds a password.
 	Postgres string
 
-	closers []func() error
+	configFile string
+	settings   []string // of -X
+	closers    []func() error
 }
 
 // Embedded reports whether the example runs on an embedded broker.
@@ -94,14 +96,42 @@ func NewFlags(app, in, out string) *Flags {
 	if out != "" {
 		flag.StringVar(&f.Out, "out", out, "the output `topic`")
 	}
-	flag.Func("X", "set a Kafka property, as `name=value`; can be repeated", func(setting string) error {
-		name, value, ok := strings.Cut(setting, "=")
-		if !ok {
-			return errors.New("want name=value")
-		}
-		return f.Config.Set(name, value)
+	flag.StringVar(&f.configFile, "config", "", "read Kafka properties from `FILE`, such as client.properties")
+	flag.Func("X", "set a Kafka property, as `name=value`, whatever -config says; can be repeated", func(setting string) error {
+		f.settings = append(f.settings, setting) // an error here would be printed with the value, which may be secret
+		return nil
 	})
 	return f
+}
+
+// applyProperties applies -config and -X, where no flag of a setting's own is given.
+func (f *Flags) applyProperties() (err error) {
+	properties := map[string]string{}
+	if f.configFile != "" {
+		if properties, err = stream.ReadProperties(f.configFile); err != nil {
+			return err
+		}
+	}
+	for _, setting := range f.settings {
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			return errors.New("-X wants name=value")
+		}
+		properties[strings.TrimSpace(name)] = value
+	}
+	outranked := map[string][]string{"brokers": {"bootstrap.servers", "metadata.broker.list"}, "app": {"application.id", "group.id"}, "state-dir": {"state.dir"}}
+	flag.Visit(func(given *flag.Flag) {
+		for _, name := range outranked[given.Name] {
+			delete(properties, name)
+		}
+	})
+	if err := f.Config.Apply(properties); err != nil {
+		return err
+	}
+	if f.Embedded() && properties["security.protocol"] != "" {
+		return errors.New("security.protocol is for real brokers; give bootstrap.servers or -brokers")
+	}
+	return nil
 }
 
 // Parse reads the command line, where flags may also follow arguments. Operands
@@ -121,11 +151,14 @@ func (f *Flags) Parse(operands string) error {
 		}
 		f.Args, rest = append(f.Args, flag.Args()[:take]...), flag.Args()[take:]
 	}
+	if err := f.applyProperties(); err != nil {
+		return err
+	}
 	switch {
 	case len(f.Args) > 0 && operands == "":
 		return fmt.Errorf("unexpected argument %q", f.Args[0])
 	case len(f.Args) > 0 && len(f.Config.Brokers) > 0:
-		return fmt.Errorf("with -brokers the input is a topic, so %q would not be read", f.Args[0])
+		return fmt.Errorf("with -brokers or bootstrap.servers the input is a topic, so %q would not be read", f.Args[0])
 	case f.In != "" && f.In == f.Out:
 		return errors.New("-in and -out name the same topic")
 	}

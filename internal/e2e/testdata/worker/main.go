@@ -20,15 +20,20 @@ func main() {
 	c := stream.Config{Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))}
 	flag.StringVar(&c.Name, "app", "", "the app's name")
 	flag.StringVar(&c.StateDir, "state-dir", "", "the state directory")
+	properties := map[string]string{}
 	flag.Func("X", "a property, as name=value", func(setting string) error {
 		name, value, _ := strings.Cut(setting, "=")
-		return c.Set(name, value)
+		properties[name] = value
+		return nil
 	})
 	brokers := flag.String("brokers", "", "the brokers")
 	in, out := flag.String("in", "", "the input"), flag.String("out", "", "the output")
 	count := flag.Bool("count", false, "count the records of each key, and don't copy them")
 	flag.Parse()
 	c.Brokers = strings.Split(*brokers, ",")
+	if err := c.Apply(properties); err != nil {
+		log.Fatal(err)
+	}
 
 	t := stream.NewTopology()
 	records := stream.From(t, stream.NewTopic(*in, serde.String, serde.String))
