@@ -342,7 +342,7 @@ func TestStopGivesUpOnStuckCode(t *testing.T) {
 	}), tally), func(c *stream.Config) { c.StopTimeout = 2 * time.Second })
 	r.receive(stuck, "the first record")
 	i.cancel()
-	i.fails("did not stop within 2s")
+	i.fails("did not stop within Config.StopTimeout, 2s")
 	i.run(context.Background())
 	release()
 	r.feed(40)

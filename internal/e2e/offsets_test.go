@@ -25,6 +25,10 @@ func (r *rig) committed() (next int64) {
 // reset does what kafka-consumer-groups does.
 func (r *rig) reset(offset int64) {
 	r.committed() // waits for the last transaction's markers
+	r.commitByHand(offset)
+}
+
+func (r *rig) commitByHand(offset int64) {
 	req := kadm.Offsets{}
 	req.AddOffset(r.in, 0, offset, -1)
 	r.check(r.admin.CommitAllOffsets(r.Context(), r.app, req))

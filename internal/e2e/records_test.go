@@ -95,7 +95,7 @@ func TestStatus(t *testing.T) {
 		return nil
 	})))
 	got := i.settled(1)[0]
-	if want := []stream.InputStatus{{Topic: r.in, Committed: 1, End: 1}}; !reflect.DeepEqual(got.Inputs, want) || !got.EventTime.Equal(when) || got.Task.App != r.app {
+	if want := []stream.InputStatus{{Topic: r.in, Committed: 1, Position: 1, End: 1}}; !reflect.DeepEqual(got.Inputs, want) || !got.EventTime.Equal(when) || got.Task.App != r.app {
 		t.Errorf("the status is %+v, want inputs %+v and time %v", got, want, when)
 	}
 	if err := i.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "already running") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/penstock-go/penstock/internal/task"
 )
@@ -16,15 +17,42 @@ type Callback func(context.Context, Status) error
 
 var errListener = errors.New("the listener failed")
 
-// listening marks the context of a callback with the runner that waits for it.
-type listening struct{}
+// A loan travels in a callback's context. The runner is waiting for that
+// callback and can serve no request, so the callback seeks in its stead.
+type loan struct {
+	mu     sync.Mutex
+	runner *runner // nil once the callback has returned
+}
+
+type loanKey struct{}
+
+func (l *loan) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.runner = nil
+}
+
+// seekOnLoan reports false unless ctx has r on loan.
+func (r *runner) seekOnLoan(ctx context.Context, s Seek) (lent bool, err error) {
+	l, ok := ctx.Value(loanKey{}).(*loan)
+	if !ok {
+		return false, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.runner != r {
+		return false, nil
+	}
+	return true, r.seek(ctx, s)
+}
 
 func (r *runner) tell(ctx context.Context, name string, callback Callback) error {
 	if callback == nil {
 		return nil
 	}
-	ctx, cancel := context.WithCancel(context.WithValue(ctx, listening{}, r))
-	defer cancel() // so that no goroutine that it started can still pass for it
+	loan := &loan{runner: r}
+	defer loan.end()
+	ctx = context.WithValue(ctx, loanKey{}, loan)
 	defer r.busy.enter()()
 	r.hand.Offset.Store(-1)
 	if err := task.Catch(func() error { return callback(ctx, r.status()) }); err != nil {

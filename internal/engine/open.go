@@ -70,7 +70,7 @@ func (r *runner) open() (*opening, error) {
 		o.cursors, config.Inputs[i].Source, config.Inputs[i].SawEnd = append(o.cursors, cursor), cursor, cursor.SawEnd
 	}
 	o.line = &commit.Line{Pipeline: r.pipeline, Alone: r.alone, Committed: o.committed, Changed: r.nudge}
-	o.share, o.verified, o.opened = r.budget.join(), time.Now(), time.Now()
+	o.share, o.verified = r.budget.join(), time.Now()
 	config.Start = o.newCaller().Start
 	defer r.busy.enter()()
 	if o.task, err = task.New(config); err != nil {

@@ -153,8 +153,8 @@ func (e *Engine) Seek(ctx context.Context, s Seek) error {
 		return fmt.Errorf("topic %q partition %d: %w", s.Topic, s.Partition, ErrNotAssigned)
 	}
 	r := runners[0]
-	if ctx.Value(listening{}) == r { // it is waiting for this very call
-		return r.seek(ctx, s)
+	if lent, err := r.seekOnLoan(ctx, s); lent {
+		return err
 	}
 	return r.answer(ctx, r.ask(ctx, &s))
 }

@@ -27,6 +27,7 @@ type runner struct {
 	id       checkpoint.Task
 	inputs   []plan.Input
 	pipeline *commit.Pipeline
+	previous atomic.Pointer[runner] // of the same task, until it has finished
 
 	// working ends when the task should commit what it has done, and stop.
 	working     context.Context
@@ -72,11 +73,13 @@ func (s *session) startRunner(key taskKey, previous *runner) *runner {
 	r.owning, r.stopOwning = context.WithCancel(s.commits)
 	r.working, r.stopWorking = context.WithCancel(r.owning)
 	r.owned.Store(true)
+	r.previous.Store(previous)
 	s.pauses.apply(r)
 	go func() {
 		defer close(r.done)
 		if previous != nil {
 			<-previous.done // its commit may be in flight, and it has the same stores
+			r.previous.Store(nil)
 		}
 		if err := r.run(); err != nil {
 			s.Failed(err)

@@ -34,6 +34,9 @@ func (s *session) watch(ctx context.Context) {
 		before := spells
 		spells = map[*runner]spell{}
 		for _, r := range s.selectRunners(all) {
+			for p := r.previous.Load(); p != nil; p = p.previous.Load() {
+				r = p // it may be stuck since an earlier assignment
+			}
 			now := spell{sight: sight{r.busy.Load(), r.hand.Input.Load(), r.hand.Offset.Load()}}
 			if now.busy%2 == 1 && now.sight == before[r].sight {
 				now.length = before[r].length + period

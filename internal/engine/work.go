@@ -35,7 +35,6 @@ type opening struct {
 	awaited   *fetch.Cursor
 	waitSince time.Time
 	verified  time.Time // when the committer was last seen to agree
-	opened    time.Time
 }
 
 func (o *opening) close() {
@@ -70,9 +69,8 @@ func (o *opening) work() error {
 		}
 		now := time.Now()
 		for i, c := range o.cursors {
-			// Opening looks again, and skips. Behind an open transaction it would not.
-			if c.Doubt(now); o.maySkip(i, o.task.Position(i), c.End()) && !c.Dry() && now.Sub(o.opened) > time.Second {
-				return cmp.Or(o.drain(), errMoved)
+			if c.Doubt(now); o.maySkip(i, o.task.Position(i), c.Readable()) {
+				return cmp.Or(o.drain(), errMoved) // opening skips
 			}
 		}
 		limits := o.share.limits(o.task.CacheBytes())

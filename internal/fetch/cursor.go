@@ -31,6 +31,7 @@ type Cursor struct {
 	hurried   bool // its reader has a known end to reach, so no broker should gather for it
 	state     atomic.Int32
 	end       atomic.Int64 // the high watermark, or -1
+	readable  atomic.Int64
 
 	// The last answer was asked for at sawEnd, in Unix milliseconds, and came at heard.
 	sawEnd atomic.Int64
@@ -186,6 +187,9 @@ func (c *Cursor) Dry() bool { return c.state.Load() >= blocked }
 
 // End returns the partition's high watermark as last seen, or -1.
 func (c *Cursor) End() int64 { return c.end.Load() }
+
+// Readable returns the partition's last stable offset as last seen, or zero.
+func (c *Cursor) Readable() int64 { return c.readable.Load() }
 
 // Paused reports whether the queue is too full to fetch for.
 func (c *Cursor) Paused() bool {

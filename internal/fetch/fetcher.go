@@ -168,9 +168,11 @@ func (f *Fetcher) sampleEnds() {
 		for i, c := range cursors {
 			partitions[i] = c.partition
 		}
-		if ends, err := f.cluster.Offsets(ctx, name, partitions, topics.End); err == nil {
+		readable, err1 := f.cluster.Offsets(ctx, name, partitions, topics.Stable)
+		if ends, err2 := f.cluster.Offsets(ctx, name, partitions, topics.End); cmp.Or(err1, err2) == nil {
 			for _, c := range cursors {
 				c.end.Store(ends[c.partition])
+				c.readable.Store(readable[c.partition])
 			}
 		}
 	}

@@ -203,6 +203,7 @@ func (l *lane) deliver(asks map[partitionKey]*ask, asked time.Time, failure erro
 		}
 		c.stable, c.trouble = a.stable, nil
 		c.end.Store(a.end)
+		c.readable.Store(a.stable)
 		c.heard.Store(&heard)
 		c.notify()
 		c.sawEnd.Store(asked.UnixMilli()) // last, so that it never vouches for an older state

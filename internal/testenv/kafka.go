@@ -24,6 +24,12 @@ func Kafka(tb testing.TB) []string {
 	if os.Getenv(BrokersVar) != "" {
 		return RealKafka(tb)
 	}
+	return EmbeddedKafka(tb)
+}
+
+// EmbeddedKafka starts an embedded broker, which is closed with the test.
+func EmbeddedKafka(tb testing.TB) []string {
+	tb.Helper()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(500*time.Millisecond),
 		kfake.BrokerConfigs(map[string]string{"group.consumer.heartbeat.interval.ms": "500"}))
 	if err != nil {
