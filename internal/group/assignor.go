@@ -37,15 +37,16 @@ func Eager(offered []Assignor) bool {
 	return slices.ContainsFunc(offered, func(a Assignor) bool { return a != CooperativeSticky && !a.OnBroker() })
 }
 
-// assignorOptions makes the client offer the assignors, and tell chosen which is in use.
-func assignorOptions(offered []Assignor, chosen func(Assignor)) []kgo.Opt {
+// assignorOptions makes the client offer the member's assignors.
+func (m *Member) assignorOptions() []kgo.Opt {
+	offered := m.config.Assignors
 	if a := offered[0]; a.OnBroker() {
-		chosen(a)
+		m.update(func() { m.assignor = a })
 		return []kgo.Opt{kgo.ServerSideBalancer(), kgo.Balancers(balancers[a]())}
 	}
 	var all []kgo.GroupBalancer
 	for _, a := range offered {
-		all = append(all, classic{balancers[a](), Eager(offered), func() { chosen(a) }})
+		all = append(all, classic{balancers[a](), m, a, Eager(offered)})
 	}
 	return []kgo.Opt{kgo.Balancers(all...)}
 }
@@ -53,8 +54,9 @@ func assignorOptions(offered []Assignor, chosen func(Assignor)) []kgo.Opt {
 // classic is an assignor as one of those that a member offers.
 type classic struct {
 	kgo.GroupBalancer
+	member *Member
+	name   Assignor
 	eager  bool
-	chosen func()
 }
 
 func (c classic) IsCooperative() bool { return !c.eager }
@@ -67,6 +69,6 @@ func (c classic) JoinGroupMetadata(topics []string, owned map[string][]int32, ge
 }
 
 func (c classic) ParseSyncAssignment(assignment []byte) (map[string][]int32, error) {
-	c.chosen()
+	c.member.update(func() { c.member.assignor = c.name })
 	return c.GroupBalancer.ParseSyncAssignment(assignment)
 }

@@ -42,6 +42,16 @@ type Settings struct {
 	SessionTimeout, HeartbeatInterval time.Duration
 }
 
+// answerTimeout is how long a request may go unanswered. No heartbeat follows one
+// that is lost until then, so a session must have room for several.
+func (s Settings) answerTimeout() time.Duration {
+	const least, most = time.Second, 10 * time.Second
+	if s.SessionTimeout == 0 {
+		return most
+	}
+	return min(max(s.SessionTimeout/5, least), most)
+}
+
 // Config says which group to join, and as whom.
 type Config struct {
 	Settings
@@ -123,7 +133,7 @@ func (m *Member) Join(ctx context.Context, topic string) error {
 
 func (m *Member) options() []kgo.Opt {
 	c := m.config
-	options := slices.Concat(c.Client, assignorOptions(c.Assignors, func(a Assignor) { m.update(func() { m.assignor = a }) }), []kgo.Opt{
+	options := slices.Concat([]kgo.Opt{kgo.RequestTimeoutOverhead(c.answerTimeout())}, c.Client, m.assignorOptions(), []kgo.Opt{
 		kgo.ClientID(c.ClientID), kgo.ConsumerGroup(c.Group), kgo.DisableAutoCommit(),
 		kgo.RebalanceTimeout(c.RevokeTimeout + max(c.SessionTimeout, time.Second)),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(5 * time.Second), // the control topic may grow
@@ -233,6 +243,8 @@ func (m *Member) watch() {
 				m.owner.Failed(fmt.Errorf("another running instance of %q has the instance id %q; give each its own Group.InstanceID (group.instance.id): %w", m.config.Group, m.config.InstanceID, err))
 			case topics.Is(err, kerr.InconsistentGroupProtocol):
 				m.owner.Failed(fmt.Errorf("join group %q: %w; its members use none of %q, so first restart them with both their assignor and the new one listed", m.config.Group, err, m.config.Assignors))
+			case topics.Is(err, kerr.UnsupportedAssignor):
+				m.owner.Failed(fmt.Errorf("join group %q with assignor %q: %w; choose one that is in the brokers' group.consumer.assignors", m.config.Group, m.config.Assignors[0], err))
 			case topics.Is(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.UnknownServerError),
 				processor.IsTransient(topics.Classify(err)):
 				m.config.Log.Warn("out of the group, and joining again", "error", err)
@@ -250,18 +262,23 @@ func twin(err error) bool { return topics.Is(err, kerr.FencedInstanceID, kerr.Un
 func (m *Member) Leave(ctx context.Context, resign bool) {
 	m.cancel()
 	m.running.Wait()
+	// The client first waits for a join in flight, which lasts as long as the slowest member likes.
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	err := m.client.LeaveGroupContext(brief)
+	gaveUp := err != nil && brief.Err() != nil
+	m.disconnect()
 	id, _ := m.client.GroupMetadata()
-	err := m.client.LeaveGroupContext(ctx)
-	if self := (Peer{ID: id, InstanceID: m.instanceID(), onBroker: m.onBroker()}); self.InstanceID != nil && id != "" {
-		if resign {
+	if self := (Peer{ID: id, InstanceID: m.instanceID(), onBroker: m.onBroker()}); id != "" {
+		switch static := self.InstanceID != nil; {
+		case static && resign, !static && gaveUp:
 			err = m.remove(ctx, self, forGood)
-		} else if m.onBroker() {
+		case static && m.onBroker():
 			err = m.remove(ctx, self, forAWhile) // the client's own request lacks the instance id
 		}
 	}
 	if err != nil && !twin(err) && !topics.Is(err, kerr.UnknownMemberID) {
 		m.config.Log.Warn("could not leave the group, so it will wait for this member to time out", "error", err)
 	}
-	m.disconnect()
 	m.client.Close()
 }

@@ -1,0 +1,57 @@
+package group
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A static leader that restarts finds its classic group stable, and the broker
+// ignores its plan. The client makes one all the same, and starts a rebalance if
+// its own share in it is not what the broker sends. That is the wrong test: a
+// sticky plan differs as a rule, since it is made from what the members owned
+// before the last rebalance, and an equal share can hide slots that are new.
+
+func (c classic) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.GroupMemberBalancer, map[string]struct{}, error) {
+	balancer, topics, err := c.GroupBalancer.MemberBalancer(members)
+	if err == nil && c.member.instanceID() != nil {
+		if slots, stable := c.member.sharedOut(); stable {
+			balancer = standing{members, slots}
+		}
+	}
+	return balancer, topics, err
+}
+
+// sharedOut returns how many slots have an owner, if the group is known to be
+// stable. It never is while it waits for its leader's plan.
+func (m *Member) sharedOut() (slots int32, stable bool) {
+	ctx, cancel := context.WithTimeout(m.ctx, m.config.answerTimeout())
+	defer cancel()
+	groups, err := m.cluster.Admin.DescribeGroups(ctx, m.config.Group)
+	return int32(len(groups.AssignedPartitions()[m.topic])), err == nil && groups[m.config.Group].State == "Stable"
+}
+
+// standing is the balancer of a stable group, with so many slots shared out.
+type standing struct {
+	members []kmsg.JoinGroupResponseMember
+	slots   int32
+}
+
+// Balance returns no plan, or if a slot lacks an owner, one that matches no share.
+func (s standing) Balance(topics map[string]int32) kgo.IntoSyncAssignment {
+	var p plan
+	for _, partitions := range topics {
+		s.slots -= partitions
+	}
+	if s.slots < 0 {
+		for _, member := range s.members {
+			p = append(p, kmsg.SyncGroupRequestGroupAssignment{MemberID: member.MemberID})
+		}
+	}
+	return p
+}
+
+type plan []kmsg.SyncGroupRequestGroupAssignment
+
+func (p plan) IntoSyncAssignment() []kmsg.SyncGroupRequestGroupAssignment { return p }
