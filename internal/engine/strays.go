@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/penstock-go/penstock/internal/backoff"
 	"github.com/penstock-go/penstock/internal/group"
+	"github.com/penstock-go/penstock/internal/topics"
 	"github.com/penstock-go/penstock/txn"
 )
 
@@ -35,20 +37,30 @@ func (s *session) transactionalID(suffix string) string {
 }
 
 // reap aborts strays whenever tasks are assigned, and while the session starts.
+// After a failure it tries again, unless it lacks the permission.
 func (s *session) reap(ctx context.Context) {
 	ours := regexp.MustCompile("^(" + regexp.QuoteMeta(s.config.Plan.App) + "-[A-Z2-7]{26})-[A-Z2-7]{8}$")
-	starting := time.NewTicker(500 * time.Millisecond)
-	defer starting.Stop()
+	const period = 500 * time.Millisecond
+	starting, again := true, time.After(period)
+	retry := backoff.Backoff{Min: 100 * time.Millisecond, Max: time.Minute}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.inherited:
-			starting.Stop()
-		case <-starting.C:
+			starting = false
+			retry.Reset()
+		case <-again:
 		}
-		if err := s.abortStrays(ctx, ours); err != nil && ctx.Err() == nil {
-			s.config.Log.Debug("could not look for the transactions of dead instances, which will time out", "error", err)
+		err := s.abortStrays(ctx, ours)
+		if err != nil && ctx.Err() == nil {
+			s.config.Log.Debug("could not look for the transactions of dead instances", "error", err)
+		}
+		switch again = nil; {
+		case starting:
+			again = time.After(period)
+		case err != nil && !topics.Denied(err):
+			again = time.After(retry.Next())
 		}
 	}
 }
@@ -58,10 +70,10 @@ func (s *session) reap(ctx context.Context) {
 func (s *session) abortStrays(ctx context.Context, ours *regexp.Regexp) error {
 	ctx, cancel := context.WithTimeout(ctx, s.config.TransactionTimeout)
 	defer cancel()
-	open, err := s.cluster.Admin.ListTransactions(ctx, nil, []string{"Ongoing"})
+	open, unlisted := s.cluster.Admin.ListTransactions(ctx, nil, []string{"Ongoing"})
 	ids := slices.DeleteFunc(open.TransactionalIDs(), func(id string) bool { return !ours.MatchString(id) || id == *s.producer.Load() })
 	if len(ids) == 0 {
-		return err
+		return unlisted
 	}
 	members, err := group.Members(ctx, s.cluster, s.config.Plan.App)
 	if err != nil {
@@ -76,5 +88,5 @@ func (s *session) abortStrays(ctx context.Context, ours *regexp.Regexp) error {
 			return err
 		}
 	}
-	return nil
+	return unlisted // some brokers may have answered, and others not
 }
