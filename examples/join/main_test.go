@@ -59,10 +59,14 @@ type shop struct {
 
 func newShop(t *testing.T) *shop {
 	t.Parallel()
+	return shopOn(t, testenv.Kafka(t), 1)
+}
+
+func shopOn(t *testing.T, brokers []string, partitions int) *shop {
 	name := testenv.Name(t, "shop")
-	s := &shop{t, testenv.Kafka(t), name + "-orders", name + "-payments", name + "-out", time.Now().Add(-24 * time.Hour)}
+	s := &shop{t, brokers, name + "-orders", name + "-payments", name + "-out", time.Now().Add(-24 * time.Hour)}
 	for _, topic := range []string{s.orders, s.payments, s.out} {
-		testenv.CreateTopic(t, s.brokers, topic, 1)
+		testenv.CreateTopic(t, s.brokers, topic, partitions)
 	}
 	return s
 }
@@ -76,8 +80,12 @@ func (s *shop) record(topic string, minute int, key, value string) *kgo.Record {
 	return r
 }
 
-func (s *shop) start(flags ...string) *testenv.Process {
-	return demotest.Start(s.T, append(flags, "-brokers", strings.Join(s.brokers, ","), "-app", s.out+"-app", "-state-dir", s.TempDir(),
+func (s *shop) app() string { return s.out + "-app" }
+
+func (s *shop) start(flags ...string) *testenv.Process { return s.startIn(s.TempDir(), flags...) }
+
+func (s *shop) startIn(stateDir string, flags ...string) *testenv.Process {
+	return demotest.Start(s.T, append(flags, "-brokers", strings.Join(s.brokers, ","), "-app", s.app(), "-state-dir", stateDir,
 		"-orders", s.orders, "-payments", s.payments, "-out", s.out)...)
 }
 

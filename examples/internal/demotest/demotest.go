@@ -5,6 +5,7 @@ package demotest
 import (
 	"bytes"
 	"context"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,6 +31,9 @@ func Main(m *testing.M, main func()) {
 	}
 	// By default the race detector holds each exit up for a second.
 	if os.Setenv(asProgram, "1") != nil || os.Setenv("GORACE", "atexit_sleep_ms=0") != nil {
+		os.Exit(1)
+	}
+	if flag.Set("test.parallel", "8") != nil { // the tests mostly wait
 		os.Exit(1)
 	}
 	m.Run()

@@ -67,7 +67,10 @@ func run(command string, args []string) error {
 	}
 	if os.Getenv(testenv.BrokersVar) == "" {
 		log.Printf("starting Kafka %s (the first run fetches it through Maven)", localkafka.DefaultVersion)
-		cluster, err := localkafka.Start(ctx, localkafka.Options{})
+		cluster, err := localkafka.Start(ctx, localkafka.Options{Properties: map[string]string{
+			// As for classic groups. Tests show that nothing waits for a session by making it outlast them.
+			"group.consumer.max.session.timeout.ms": "1800000",
+		}})
 		if err != nil {
 			return err
 		}
