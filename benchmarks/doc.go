@@ -61,6 +61,31 @@
 //
 //	go test -run '^$' -bench Hopping -benchtime 3x ./benchmarks
 //
+// # Groups and slow calls
+//
+// These are Go benchmarks of Penstock alone. Each starts a real broker, unless
+// PENSTOCK_TEST_BROKERS names one, and checks that its output is exactly once:
+//
+//	go test -run '^$' -bench 'Rebalance|Takeover|Async' -benchtime 3x ./benchmarks
+//
+// Rebalance has ten members in one process count 40 partitions in a store. Each
+// partition gets a record every 50 ms, and a commit gap is the time between two of
+// its results at a read_committed reader. Five members each get stuck for 5 s on
+// two of their four partitions. At once an eleventh member joins, and 2 s later one
+// that is not stuck leaves. A partition that is not stuck counts as moved if it
+// ever has another owner. Sticky stands for the eager assignors, as it moves the
+// least. Members beat every 500 ms; under KIP-848 the broker sets that, and its
+// default of 5 s would add to the gap of moved partitions.
+//
+// Takeover has the same job on four partitions and two processes, with a session
+// timeout of 10 s and a transaction timeout of a minute. One gets SIGKILL just
+// before it would end a transaction, and does not come back. The figure is the
+// longest commit gap of any partition.
+//
+// Async copies 500,000 events of one partition through a call that sleeps for
+// 10 ms, 500 at once, which allows 50,000 a second. The clock runs from the first
+// call to the last commit.
+//
 // # Profiling
 //
 // With -brokers, inputs stay on the broker as topics named bench-input-*, and
