@@ -51,7 +51,7 @@ func TestApplySetsEachField(t *testing.T) {
 	client := securetest.Must(kgo.NewClient(got.Client...))
 	defer client.Close()
 	var options []string
-	for _, name := range strings.Fields("ClientID RequestTimeoutOverhead ConnIdleTimeout MetadataMaxAge DialTimeout RetryTimeout") {
+	for name := range strings.FieldsSeq("ClientID RequestTimeoutOverhead ConnIdleTimeout MetadataMaxAge DialTimeout RetryTimeout") {
 		options = append(options, fmt.Sprint(client.OptValue(name)))
 	}
 	wait := client.OptValue(kgo.RetryBackoffFn).(func(int) time.Duration)

@@ -41,6 +41,10 @@ func TestFiles(t *testing.T) {
 		{Name: "unknown place", Args: args("-commit mysql"), Fails: true, Stderr: "must be kafka, postgres or pebble"},
 		{Name: "two places", Args: args("-commit pebble -postgres x"), Fails: true, Stderr: "-postgres can't be used with -commit pebble"},
 		{Name: "unknown property", Args: args("-X session.timout.ms=1"), Fails: true, Stderr: "did you mean session.timeout.ms"},
+		{Name: "-X and flags win over -config", Stdin: "ebb", Stdout: "1 ebb\n",
+			Args: append(args("-X acks=all -app a - -config"), demotest.File(t, "acks=0\ngroup.id=no name"))},
+		{Name: "-config with brokers", Args: []string{"-config", demotest.File(t, "bootstrap.servers=127.0.0.1:1"), file}, Fails: true, Stderr: "would not be read"},
+		{Name: "-X without =", Args: args("-X sasl.password:" + demotest.Secret), Fails: true, Stderr: "name=value"},
 		{Name: "one topic twice", Args: args("-in a -out a"), Fails: true, Stderr: "the same topic"},
 	})
 }
