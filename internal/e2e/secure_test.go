@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,7 +20,7 @@ func TestClientPropertiesOnASecuredBroker(t *testing.T) {
 	t.Parallel()
 	ca := securetest.NewAuthority()
 	server := ca.Issue("127.0.0.1")
-	cluster, err := localkafka.Start(t.Context(), localkafka.Options{Heap: "256m", Secure: "SASL_SSL", Properties: map[string]string{
+	cluster, err := localkafka.Start(t.Context(), localkafka.Options{Heap: "256m", JVM: []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}, Secure: "SASL_SSL", Properties: map[string]string{
 		"ssl.keystore.type": "PEM", "ssl.keystore.key": server.KeyPEM(), "ssl.keystore.certificate.chain": server.PEM(),
 		"sasl.enabled.mechanisms":                               "SCRAM-SHA-512,OAUTHBEARER",
 		"listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
@@ -51,18 +52,22 @@ sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule require
 	testenv.Eventually(t, patience, "the broker to know the user", func() bool { return probe.Ping(t.Context()) == nil })
 	r.round(r.through(shuffle, tally), 200, scram)
 
-	// The next instance restores its state, and outlives its tokens.
-	tokens := &securetest.Tokens{ID: "app", Secret: "secret", Seconds: 2}
+	// The next instance restores its state, and outlives its tokens while their endpoint is down.
+	tokens := &securetest.Tokens{ID: "app", Secret: "secret", Seconds: 4}
 	endpoint := httptest.NewServer(tokens)
 	t.Cleanup(endpoint.Close)
 	r.dir = t.TempDir()
 	i := r.start(r.through(shuffle, tally), from(`sasl.mechanism=OAUTHBEARER
 sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required clientId='app' clientSecret='secret' scope='kafka' extension_logicalCluster='lkc-1';
 sasl.oauthbearer.token.endpoint.url=`+endpoint.URL))
-	for tokens.Issued.Load() < 3 {
+	r.feed(20)
+	r.exact()
+	tokens.Down.Store(true)
+	for until := time.Now().Add(4 * time.Second); time.Now().Before(until); time.Sleep(200 * time.Millisecond) {
 		r.feed(20)
-		r.exact()
 	}
+	tokens.Down.Store(false)
+	r.exact()
 	i.stop()
 	r.exact()
 }

@@ -27,6 +27,8 @@ type Options struct {
 	Version string
 	// Heap is each broker's largest heap in the form of java's -Xmx, "1g" by default.
 	Heap string
+	// JVM is more flags for java, such as those that suit a short life.
+	JVM []string
 	// Dir is where the cluster makes its own directory, [os.TempDir] by default.
 	Dir string
 	// Properties are broker settings, which win over this package's. Those
@@ -74,6 +76,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	c := &Cluster{dir: dir}
 	jvm := []string{java, "-Xmx" + cmp.Or(opts.Heap, "1g"), "-cp", jars,
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true"}
+	jvm = append(jvm, opts.JVM...)
 	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64
 	// No broker is ready before a majority is up, so all start at once.
 	group, ctx := errgroup.WithContext(ctx)
@@ -84,6 +87,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 		if opts.Secure != "" {
 			c.secure = append(c.secure, addrs[2*n+id])
 			props["listeners"] += "," + opts.Secure + "://" + c.secure[id]
+			props["listener.security.protocol.map"] = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT," + opts.Secure + ":" + opts.Secure
 		}
 		maps.Copy(props, opts.Properties)
 		group.Go(func() error {

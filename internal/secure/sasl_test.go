@@ -141,7 +141,7 @@ func TestTokensAreRenewedBeforeTheyExpire(t *testing.T) {
 		tokens.Down.Store(true)
 		time.Sleep(90 * time.Second)
 		expectGreeting(t, c, `"jti":"2"`)
-		time.Sleep(11 * time.Second)
+		time.Sleep(6 * time.Second)
 		_, err := greeting(t, c)
 		expect(t, err, "503")
 		tokens.Down.Store(false)

@@ -160,7 +160,7 @@ func (s *store) addPKCS12(content []byte) error {
 	case !s.wantKeys:
 		err = asTrustStore
 	}
-	return fmt.Errorf("the PKCS12 store can't be read; is its password right? %w", err)
+	return fmt.Errorf("the PKCS12 store can't be read, so check its password or export it as PEM: %w", err)
 }
 
 func (s *store) addJKS(content []byte) error {

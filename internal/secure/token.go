@@ -13,6 +13,10 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 )
 
+// margin is the least life that a token must have left to be used again. With
+// less, franz-go logs in anew more than once a second, and brokers refuse that.
+const margin = 5 * time.Second
+
 // tokenCache shares one token among logins. oauth2's own can't be cancelled,
 // and drops a token that is still good when its renewal fails.
 type tokenCache struct {
@@ -35,7 +39,7 @@ func (c *tokenCache) get(ctx context.Context) (string, error) {
 		return "", ctx.Err()
 	}
 	asked := time.Now()
-	if asked.Before(c.renew) {
+	if asked.Before(c.renew) && c.expiry.Sub(asked) > margin {
 		return c.token, nil
 	}
 	token, err := c.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, c.client()))
@@ -45,7 +49,7 @@ func (c *tokenCache) get(ctx context.Context) (string, error) {
 		c.renew = asked.Add(time.Duration(c.renewAt * float64(max(token.Expiry.Sub(asked), 0))))
 	case ctx.Err() != nil:
 		return "", ctx.Err()
-	case left > 0:
+	case left > margin:
 		c.log.Warn("the OAuth token can't be renewed, and stays in use", "left", left, "error", tokenError(err))
 		c.renew = time.Now().Add(left / 4)
 	default:
