@@ -189,17 +189,21 @@ func (m *market) tradeUntil(members int, assignor string) {
 
 // describe returns the assignor of a stable group, and how many tasks each member has.
 func (m *market) describe() (assignor string, shares []int) {
-	admin, control := kadm.NewClient(m.client), m.app()+"-control"
+	admin := kadm.NewClient(m.client)
+	count := func(assigned kadm.TopicsSet) (n int) {
+		assigned.Each(func(string, int32) { n++ })
+		return n
+	}
 	if groups, _ := admin.DescribeConsumerGroups(m.Context(), m.app()); groups[m.app()].State == "Stable" {
 		for _, member := range groups[m.app()].Members {
-			shares = append(shares, len(member.Assignment[control]))
+			shares = append(shares, count(member.Assignment))
 		}
 		return "broker-" + groups[m.app()].AssignorName, shares
 	}
 	if groups, _ := admin.DescribeGroups(m.Context(), m.app()); groups[m.app()].State == "Stable" {
 		for _, member := range groups[m.app()].Members {
 			one := kadm.DescribedGroup{Members: []kadm.DescribedGroupMember{member}}
-			shares = append(shares, len(one.AssignedPartitions()[control]))
+			shares = append(shares, count(one.AssignedPartitions()))
 		}
 		return groups[m.app()].Protocol, shares
 	}
