@@ -60,6 +60,9 @@ linters:
         text: Error return value of .(.*\.Close|os\.Remove(All)?|fmt\.Fprint(f|ln)?). is not checked
       - path: _test\.go
         linters: [unparam]
+      - path: _test\.go
+        linters: [modernize]
+        text: stringsbuilder
 
 formatters:
   enable: [gofmt]

@@ -1,16 +1,19 @@
 #!/bin/sh
-# Links .cache/bin/golangci-lint to the pinned release, which is built once
+# Links .cache/bin/golangci-lint to the pinned release, which is installed once
 # into the user's cache directory, where every checkout finds it.
 set -eu
 cd "$(dirname "$0")/.."
 
-version=v2.15.0
+version=2.12.2
 # It can only read code as new as the Go that built it.
 dir=${XDG_CACHE_HOME:-$HOME/.cache}/penstock/golangci-lint-$version-$(go env GOVERSION)
 
-if [ ! -x "$dir/golangci-lint" ]; then
-	echo "building golangci-lint $version" >&2
-	GOBIN=$dir go install -ldflags='-s -w' "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$version"
+if [ ! -x "$dir/bin/golangci-lint" ]; then
+	echo "installing golangci-lint $version" >&2
+	# A package saves the minutes that building it takes.
+	if ! { command -v micromamba >/dev/null && micromamba create -q -y -p "$dir" -c conda-forge "golangci-lint=$version"; }; then
+		GOFLAGS= GOBIN=$dir/bin go install -ldflags='-s -w' "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+	fi
 fi
 mkdir -p .cache/bin
-ln -sf "$dir/golangci-lint" .cache/bin/golangci-lint
+ln -sf "$dir/bin/golangci-lint" .cache/bin/golangci-lint

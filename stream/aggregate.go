@@ -54,7 +54,7 @@ type Grouped[K, V any] interface {
 	grouped() (Stream[K, V], *windowed[K, V])
 }
 
-func (s Stream[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return s, nil }
+func (s Stream[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return s, nil } //nolint:unused // called through Grouped
 
 // aggregation is how values V are folded into accumulators A.
 type aggregation[V, A any] struct {

@@ -73,7 +73,7 @@ func (o *outlet[K, V]) consume(ahead *bool, consumer func(*task.Task) task.Next[
 	var copies operator.Codecs[K, V]
 	o.graph.OnCut(func() {
 		if waits() && o.node.Follows(func(n *plan.Node) bool { return n.Lends }) {
-			copies = Stream[K, V]{out: o}.copyCodecs(o.node.Label)
+			copies = copyCodecs(o.graph, o.node.Label, copies)
 		}
 	})
 	o.consumers = append(o.consumers, func(t *task.Task) task.Next[K, V] {

@@ -80,12 +80,16 @@ func (s Stream[K, V]) copiedIf(step string, needed func() bool) Stream[K, V] {
 }
 
 // copyCodecs returns the codecs of those types that assignment does not copy.
-func (s Stream[K, V]) copyCodecs(step string) (through operator.Codecs[K, V]) {
+func (s Stream[K, V]) copyCodecs(step string) operator.Codecs[K, V] {
+	return copyCodecs(s.out.graph, step, s.codecs)
+}
+
+func copyCodecs[K, V any](g *plan.Graph, step string, known operator.Codecs[K, V]) (through operator.Codecs[K, V]) {
 	if mutable[K]() {
-		through.Keys = resolve(s.out.graph, step, s.codecs.Keys, true)
+		through.Keys = resolve(g, step, known.Keys, true)
 	}
 	if mutable[V]() {
-		through.Values = resolve(s.out.graph, step, s.codecs.Values, false)
+		through.Values = resolve(g, step, known.Values, false)
 	}
 	return through
 }

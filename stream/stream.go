@@ -22,8 +22,6 @@ type Stream[K, V any] struct {
 }
 
 // A function that makes a result can return one of these in place of an error.
-//
-//nolint:revive // like fs.SkipDir, these are signals and not failures
 var (
 	// Skip gives no result.
 	Skip = operator.ErrSkip

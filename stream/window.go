@@ -29,7 +29,7 @@ func Window[K, V any](s Stream[K, V], w Windows) Grouped[Windowed[K], V] {
 	encoded := then(s.out, &plan.Node{Label: "Window " + w.windows.String()}, func(t *task.Task, step task.StepID, next task.Next[[]byte, V]) task.Next[K, V] {
 		return operator.EncodeKeys(t, step, codec.keys, next)
 	})
-	return &windowed[Windowed[K], V]{
+	return inWindows[Windowed[K], V]{&windowed[Windowed[K], V]{
 		records: Stream[[]byte, V]{encoded, operator.Codecs[[]byte, V]{Keys: operator.RawKeys{Format: serde.ID(codec.keys)}, Values: s.codecs.Values}, s.rekeyed, s.borrowed},
 		windows: w.windows, codec: codec, key: codec.key,
 		judgedBy: func(n *plan.Node) func(*task.Task, task.StepID) task.Next[[]byte, V] {
@@ -38,7 +38,7 @@ func Window[K, V any](s Stream[K, V], w Windows) Grouped[Windowed[K], V] {
 				return operator.DecodeKeys(codec.keys, late(t, step))
 			}
 		},
-	}
+	}}
 }
 
 // windowed is a stream in windows, whose results will have keys K.
@@ -50,17 +50,22 @@ type windowed[K, V any] struct {
 	judgedBy func(*plan.Node) func(*task.Task, task.StepID) task.Next[[]byte, V]
 }
 
-func (w *windowed[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return Stream[K, V]{}, w }
+// inWindows has the methods that windowed must not. Go compiles all methods of
+// a type that a program mentions, and every Stream mentions windowed.
+type inWindows[K, V any] struct{ *windowed[K, V] }
 
-func (w *windowed[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
-	return aggregateWindows(w, name, counting[V](), options)
+//nolint:unused // called through Grouped
+func (w inWindows[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return Stream[K, V]{}, w.windowed }
+
+func (w inWindows[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
+	return aggregateWindows(w.windowed, name, counting[V](), options)
 }
 
-func (w *windowed[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
+func (w inWindows[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
 	needFunc(w.records.out.graph, "Reduce "+name, f)
 	a := reducing(f, w.records.codecs.Values)
 	a.keepsValues = true
-	return aggregateWindows(w, name, a, options)
+	return aggregateWindows(w.windowed, name, a, options)
 }
 
 func aggregateWindows[K, V, A any](w *windowed[K, V], name string, a aggregation[V, A], options []store.Option) Table[K, A] {

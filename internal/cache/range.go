@@ -10,7 +10,7 @@ import (
 // false. A nil to is unbounded. Yield may change the table; it then sees what
 // it put beyond the current key.
 func (t *Table[V]) Range(from, to []byte, yield func(key []byte, item Item[V]) bool) {
-	stored := pager[V]{table: t, to: to, size: 8, done: t.complete}
+	stored := pager[V]{table: t, to: to, size: 2, done: t.complete}
 	from = bytes.Clone(from)
 	for {
 		// The cache wins a tie, since it is never behind the backend.

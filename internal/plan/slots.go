@@ -90,7 +90,7 @@ func (l Layout) assignStage(s *Stage, old Stored, e *Edit, fresh func(partition 
 	}
 	slots := make([]int32, l.Width(s))
 	for p := range l.Width(s) {
-		topics := append(l.Task(s, p).Topics, anchors...)
+		topics := slices.Concat(l.Task(s, p).Topics, anchors)
 		found := false
 		for _, topic := range topics {
 			if slot, ok := old.Slot(topic, p); ok && !found && old.Control == e.Next.Control {
