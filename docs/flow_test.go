@@ -19,7 +19,7 @@ import (
 func nearTheEnd(app func() *stream.App) stream.Listener {
 	return stream.Listener{
 		OnAssigned: func(ctx context.Context, a stream.Assignment) error {
-			if in := a.Inputs[0]; in.Lag() > 1000 {
+			if in := a.Inputs[0]; !in.Internal && in.Lag() > 1000 {
 				return app().Seek(ctx, stream.Seek{Topic: in.Topic, Partition: a.Task.Partition, To: stream.AtOffset(in.End - 1000)})
 			}
 			return nil

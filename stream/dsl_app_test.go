@@ -33,7 +33,7 @@ func TestNewAppReportsEveryFaultAtOnce(t *testing.T) {
 
 	_, err := stream.NewApp(topology, stream.Config{
 		Client: []kgo.Opt{kgo.ClientID("fine"), kgo.ConsumerGroup("g")}, Memory: 160, Replication: -1, CommitInterval: 100,
-		Group: stream.Group{SessionTimeout: time.Second, HeartbeatInterval: time.Second}, Partitions: []int32{-1},
+		Group: stream.Group{SessionTimeout: time.Second, HeartbeatInterval: time.Second, InstanceID: "a"}, Partitions: []int32{-1},
 		DeadLetters: stream.DeadLetters{Topic: "a/b", MaxPerMinute: -1},
 	})
 	expectError(t, err,

@@ -50,9 +50,8 @@ const (
 	BrokerRange   = Assignor(group.BrokerRange)
 )
 
-func (g Group) isSet() bool {
-	return len(g.Assignors) > 0 || g.InstanceID != "" || g.SessionTimeout != 0 || g.HeartbeatInterval != 0
-}
+// isSet leaves out the timeouts, which come with most property files and do no harm.
+func (g Group) isSet() bool { return len(g.Assignors) > 0 || g.InstanceID != "" }
 
 func (g Group) check(refuse func(wrong bool, format string, args ...any)) {
 	s := g.settings()

@@ -13,7 +13,8 @@ import (
 // error or a panic stops the app.
 type Listener struct {
 	// OnAssigned runs when the task's stores are restored, before its first
-	// record. It may call [App.Seek] and [App.Pause].
+	// record. It may call [App.Pause], and [App.Seek] in its own task. If that
+	// seek can't be committed, it is called again.
 	OnAssigned func(context.Context, Assignment) error
 	// OnRevoked runs after the task's last commit, and before the next owner
 	// opens it. Its context ends with [Config.StopTimeout]. It may call [App.Seek].

@@ -52,6 +52,8 @@ type InputStatus struct {
 	// Paused says that fetching waits for the task to use what it has, and Held
 	// that [App.Pause] has stopped the input.
 	Paused, Held bool
+	// Internal says that the topic is the app's own, which can't be paused or moved.
+	Internal bool
 }
 
 // Lag returns how many offsets are left to commit.

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/backoff"
@@ -23,15 +24,16 @@ type Pool struct {
 }
 
 type step struct {
-	ready   []job
+	ready   []*job
 	workers int
 	// behind has an entry for each key with a call that is ready or running.
-	behind map[string][]job
+	behind map[string][]*job
 }
 
 type job struct {
 	*task.Call
 	caller *Caller
+	wait   backoff.Backoff
 }
 
 // Caller makes the calls of one opening of one task.
@@ -49,16 +51,18 @@ type Caller struct {
 	Done     func()
 
 	running sync.RWMutex // read-locked by each call
+	// held has the calls of each paused input. The pool's lock guards it.
+	held map[*atomic.Bool][]*job
 }
 
 // Start queues a call.
 func (c *Caller) Start(call *task.Call) {
-	p := c.Pool
+	p, j := c.Pool, &job{call, c, backoff.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.steps[call.Of]
 	if s == nil {
-		if s = (&step{behind: map[string][]job{}}); p.steps == nil {
+		if s = (&step{behind: map[string][]*job{}}); p.steps == nil {
 			p.steps = map[*task.Calls]*step{}
 		}
 		p.steps[call.Of] = s
@@ -66,63 +70,101 @@ func (c *Caller) Start(call *task.Call) {
 	if call.Of.PerKey {
 		waiting, taken := s.behind[call.Key]
 		if taken {
-			s.behind[call.Key] = append(waiting, job{call, c})
+			s.behind[call.Key] = append(waiting, j)
 			return
 		}
 		s.behind[call.Key] = nil
 	}
-	if s.ready = append(s.ready, job{call, c}); s.workers < call.Of.Limit {
+	p.queue(j)
+}
+
+// Resume queues the calls of inputs that are no longer paused.
+func (c *Caller) Resume() {
+	c.Pool.mu.Lock()
+	defer c.Pool.mu.Unlock()
+	for paused, jobs := range c.held {
+		if !c.holds(paused) {
+			for _, j := range jobs {
+				c.Pool.queue(j)
+			}
+			delete(c.held, paused)
+		}
+	}
+}
+
+func (c *Caller) holds(paused *atomic.Bool) bool { return paused.Load() && c.Context.Err() == nil }
+
+// Wait returns once none of the calls is running. The context must have ended.
+func (c *Caller) Wait() {
+	c.Resume() // so that they are dropped, and free their keys
+	c.running.Lock()
+	defer c.running.Unlock()
+}
+
+func (p *Pool) queue(j *job) {
+	s := p.steps[j.Of]
+	if s.ready = append(s.ready, j); s.workers < j.Of.Limit {
 		s.workers++
 		go p.work(s)
 	}
 }
 
-// Wait returns once none of the calls is running. The context must have ended.
-func (c *Caller) Wait() {
-	c.running.Lock()
-	defer c.running.Unlock()
-}
-
+// work runs calls until none is ready. One that has to wait keeps its key, but
+// no worker, or a few records that keep failing would stop all the others.
 func (p *Pool) work(s *step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(s.ready) > 0 {
-		j := s.ready[0]
-		s.ready[0], s.ready = job{}, s.ready[1:]
+		j, c := s.ready[0], s.ready[0].caller
+		if s.ready[0], s.ready = nil, s.ready[1:]; c.holds(j.Paused) {
+			if c.held == nil {
+				c.held = map[*atomic.Bool][]*job{}
+			}
+			c.held[j.Paused] = append(c.held[j.Paused], j)
+			continue
+		}
 		p.mu.Unlock()
-		j.caller.run(j.Call)
+		again := c.run(j.Call)
 		p.mu.Lock()
-		if waiting := s.behind[j.Key]; len(waiting) > 0 {
+		switch waiting := s.behind[j.Key]; {
+		case again:
+			go p.retry(j)
+		case len(waiting) > 0:
 			s.ready, s.behind[j.Key] = append(s.ready, waiting[0]), waiting[1:]
-		} else {
+		default:
 			delete(s.behind, j.Key)
 		}
 	}
 	s.workers--
 }
 
-// run tries until the call has an outcome. One that the context cut short has
-// none: its error says nothing about the record.
-func (c *Caller) run(call *task.Call) {
+func (p *Pool) retry(j *job) {
+	j.wait.Wait(j.caller.Context)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue(j)
+}
+
+// run tries a call, and reports whether it must be tried again. One that the
+// context cut short has no outcome: its error says nothing about the record.
+func (c *Caller) run(call *task.Call) (again bool) {
 	if !c.running.TryRLock() {
-		return
+		return false
 	}
 	defer c.running.RUnlock()
-	ctx := WithKey(c.Context, c.Log, call)
-	wait := backoff.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
-	for ctx.Err() == nil {
-		err := c.try(ctx, call)
-		if ctx.Err() != nil {
-			return
-		}
-		if !processor.IsTransient(err) {
-			call.Finish(err)
-			c.Done()
-			return
-		}
-		c.Retrying(call, err)
-		wait.Wait(ctx)
+	if c.Context.Err() != nil {
+		return false
 	}
+	switch err := c.try(WithKey(c.Context, c.Log, call), call); {
+	case c.Context.Err() != nil:
+	case processor.IsTransient(err):
+		c.Retrying(call, err)
+		return true
+	default:
+		call.Finish(err)
+		c.Done()
+	}
+	return false
 }
 
 func (c *Caller) try(ctx context.Context, call *task.Call) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/hook"
@@ -28,6 +29,8 @@ type Pipeline struct {
 	Verify func(context.Context, []checkpoint.Epoch) error
 	// MaxRecords, unless zero, is the most input records of one line in a transaction.
 	MaxRecords int
+
+	inFlight atomic.Pointer[[]checkpoint.Epoch]
 
 	mu      sync.Mutex
 	queue   []entry
@@ -161,11 +164,17 @@ func (p *Pipeline) take() (batch []entry) {
 	return batch
 }
 
+// InFlight returns the epochs that the committer has now, or nil. The pointer is
+// the same for as long as the commit is.
+func (p *Pipeline) InFlight() *[]checkpoint.Epoch { return p.inFlight.Load() }
+
 func (p *Pipeline) commit(ctx context.Context, batch []entry) error {
 	epochs := make([]checkpoint.Epoch, len(batch))
 	for i, e := range batch {
 		epochs[i] = e.sealed.Epoch
 	}
+	p.inFlight.Store(&epochs)
+	defer p.inFlight.Store(nil)
 	err := task.Catch(func() error { // the committer may be the user's
 		if p.Verify != nil {
 			if err := p.Verify(ctx, epochs); err != nil {

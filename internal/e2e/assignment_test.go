@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -74,13 +75,13 @@ func TestLostIsNotRevoked(t *testing.T) {
 	r.wantJournal(&calls, "(?s)a assigned 0@0\na lost 0@0\n.*")
 }
 
-func TestListenerSeeksOnceForEachAssignment(t *testing.T) {
+func TestListenerSeeksAgainIfItsCommitFails(t *testing.T) {
 	r := newRig(t, 1)
 	r.feedTimed(9)
 	var (
-		app   atomic.Pointer[stream.App]
-		wires network
-		cut   atomic.Bool
+		app     atomic.Pointer[stream.App]
+		wires   network
+		commits atomic.Int64
 	)
 	seekTo := func(offset int64) func(context.Context, stream.Assignment) error {
 		return func(ctx context.Context, _ stream.Assignment) error {
@@ -92,8 +93,9 @@ func TestListenerSeeksOnceForEachAssignment(t *testing.T) {
 		}
 	}
 	i := r.startUnder(hook.With(context.Background(), func(p hook.Point) {
-		if p == hook.Sealed && !cut.Swap(true) {
-			wires.cut(false)
+		if p == hook.BeforeCommit && commits.Add(1) == 3 { // after those of the plan and the start
+			wires.cut(true)
+			time.AfterFunc(100*time.Millisecond, func() { wires.cut(false) })
 		}
 	}), r.through(), wires.use, func(c *stream.Config) {
 		c.Listener = stream.Listener{OnAssigned: seekTo(6), OnRevoked: seekTo(2)}
@@ -104,6 +106,19 @@ func TestListenerSeeksOnceForEachAssignment(t *testing.T) {
 	if got := r.committed(); got != 2 {
 		t.Errorf("the committed offset is %d, want 2", got)
 	}
+}
+
+func TestListenerSeeksOnlyInItsOwnTask(t *testing.T) {
+	r := newRig(t, 2)
+	var app atomic.Pointer[stream.App]
+	i := r.start(r.through(), func(c *stream.Config) {
+		c.Listener.OnAssigned = func(ctx context.Context, a stream.Assignment) error {
+			testenv.Eventually(t, patience, "the app", func() bool { return app.Load() != nil })
+			return app.Load().Seek(ctx, stream.Seek{Topic: r.in, Partition: 1 - a.Task.Partition})
+		}
+	})
+	app.Store(i.App)
+	i.fails("may seek only in the task that it is told of")
 }
 
 func TestListenerThatPanicsStopsTheApp(t *testing.T) {

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/penstock-go/penstock/internal/hook"
 	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/processor"
 	"github.com/penstock-go/penstock/stream"
 )
 
@@ -155,4 +158,43 @@ func TestAsyncIsExactThroughAborts(t *testing.T) {
 	if commits.Load() < 8 {
 		t.Errorf("only %d commits were tried", commits.Load())
 	}
+}
+
+func TestCallsThatKeepFailingHoldUpNoOtherPartition(t *testing.T) {
+	r := newRig(t, 2)
+	var tries atomic.Int64
+	r.send(r.toPartition(0, "bad"), r.toPartition(0, "bad"))
+	r.start(r.through(calling(2, func(_ context.Context, _, value string) error {
+		if value == "good" {
+			return nil
+		}
+		tries.Add(1)
+		return processor.Transient(errors.New("not now"))
+	})))
+	testenv.Eventually(t, patience, "retries", func() bool { return tries.Load() > 4 })
+	r.send(r.toPartition(1, "good"))
+	r.wantValues("good")
+}
+
+func TestPauseHoldsQueuedCalls(t *testing.T) {
+	r := newRig(t, 2)
+	r.send(r.toPartition(0, "first"), r.toPartition(0, "queued"))
+	var calls journal
+	began, paused := make(chan struct{}), make(chan struct{})
+	i := r.start(r.through(calling(1, func(_ context.Context, _, value string) error {
+		if value == "first" {
+			close(began)
+			<-paused
+		}
+		_, err := fmt.Fprintln(&calls, value)
+		return err
+	})))
+	r.receive(began, "the first call")
+	r.check(i.Pause(stream.Of(r.in, 0)))
+	close(paused)
+	r.send(r.toPartition(1, "other"))
+	r.wantValues("other")
+	r.wantJournal(&calls, "first\nother\n")
+	r.check(i.Resume())
+	r.wantValues("first", "queued", "other")
 }

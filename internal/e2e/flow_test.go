@@ -255,3 +255,33 @@ func (r *rig) stays(i *instance, partition int32) error {
 	}
 	return nil
 }
+
+func TestCommitOnRequestUnderLoad(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(2000)
+	i := r.start(r.through(), func(c *stream.Config) { c.MaxRecords = 1 })
+	for range 5 {
+		i.until(1, "to run", func(s stream.TaskStatus) bool { return s.State == stream.Running })
+		var callers sync.WaitGroup
+		callers.Go(func() { _ = i.Commit(t.Context()) }) // it races with the stop
+		time.Sleep(time.Millisecond)
+		i.stop()
+		callers.Wait()
+		i.run(context.Background())
+	}
+}
+
+func TestCommitFailsUntilItsWorkIsCommitted(t *testing.T) {
+	r := newRig(t, 1)
+	var wires network
+	i := r.start(r.through(), onlyOnRequest, wires.use, func(c *stream.Config) { c.TransactionTimeout = time.Second })
+	r.feed(3)
+	i.reaches(1, 3)
+	wires.cut(true)
+	defer wires.cut(false)
+	for range 3 {
+		if i.Commit(t.Context()) == nil {
+			t.Fatal("Commit succeeded with no broker")
+		}
+	}
+}

@@ -77,7 +77,7 @@ func TestRestartReplaysOnlyTheTail(t *testing.T) {
 	}
 	// A key's first count is 1, and only the second round of keys may reach 2.
 	seen := r.follow(func(record *kgo.Record) (int64, error) { return int64(binary.BigEndian.Uint64(record.Value)), nil })
-	program := testenv.Build(t, worker, "-race=false")
+	program := testenv.Build(t, worker)
 	start := func() *testenv.Process { // waiting for either timeout would outlast the test's patience
 		return r.spawn(program, r.dir, "-count", "-X", "session.timeout.ms=600000", "-X", "transaction.timeout.ms=600000")
 	}

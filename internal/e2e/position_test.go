@@ -181,6 +181,7 @@ func TestMaxLag(t *testing.T) {
 	r.feedTimed(30)
 	r.wantValues(counting(21, 30)...)
 
+	r.refused(i.seek(stream.Earliest), "more than Config.MaxLag behind")
 	r.check(i.Pause())
 	r.feedTimed(50)
 	testenv.Eventually(t, patience, "the lag to show", func() bool { return i.Status()[0].Lag == 20 })

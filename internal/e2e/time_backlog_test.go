@@ -29,7 +29,7 @@ import (
 
 const (
 	joinExample = "github.com/penstock-go/penstock/examples/join"
-	// fullSizeVar, if set, makes the joins' backlogs ten million records and not one.
+	// fullSizeVar, if set, makes the joins' backlogs ten million records, and checks their memory.
 	fullSizeVar = "PENSTOCK_TEST_FULL_SIZE"
 )
 
@@ -161,13 +161,15 @@ func TestBacklogJoinsAsTheModelDoes(t *testing.T) {
 	if testenv.RealKafka(t); runtime.GOOS != "linux" {
 		t.Skip("reads a process's peak memory from /proc")
 	}
-	n := million
-	if os.Getenv(fullSizeVar) != "" {
-		n *= 10
+	n := million / 4
+	if fullSize() {
+		n = 10 * million
 	}
 	t.Run("dense orders", func(t *testing.T) { joinBacklog(t, n-n/101, n/101, false) })
 	t.Run("slow payments", func(t *testing.T) { joinBacklog(t, n/2, n/2, true) })
 }
+
+func fullSize() bool { return os.Getenv(fullSizeVar) != "" }
 
 func joinBacklog(t *testing.T, orders, payments int, slow bool) {
 	const partitions = 4
@@ -178,7 +180,11 @@ func joinBacklog(t *testing.T, orders, payments int, slow bool) {
 	if slow {
 		brokers = r.connect(&link{delay: 50 * time.Millisecond, bytesPerSecond: 2 << 20, isSlow: func(topic string, _ int32) bool { return topic == other }}).brokers
 	}
-	program := testenv.Build(t, joinExample, "-race=false")
+	var flags []string
+	if fullSize() { // only then is there more than fits the budget, and the race detector would multiply it
+		flags = []string{"-race=false"}
+	}
+	program := testenv.Build(t, joinExample, flags...)
 	began := time.Now()
 	p := testenv.Start(t, program, "-brokers", strings.Join(brokers, ","), "-app", r.app, "-state-dir", r.dir, "-orders", r.in, "-payments", other, "-out", r.out)
 
@@ -205,7 +211,7 @@ func joinBacklog(t *testing.T, orders, payments int, slow bool) {
 	}
 	peak := r.peakMiB(p)
 	t.Logf("%d orders and %d payments gave %d results in %.1f s, with at most %d MiB resident", orders, payments, seen, time.Since(began).Seconds(), peak)
-	if peak >= 400 {
+	if fullSize() && peak >= 400 {
 		t.Errorf("the process had %d MiB resident, want under 400", peak)
 	}
 	r.check(p.Stop())

@@ -6,13 +6,17 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"github.com/penstock-go/penstock/checkpoint/pebblesink"
 	"github.com/penstock-go/penstock/internal/testenv"
 	"github.com/penstock-go/penstock/processor"
 	"github.com/penstock-go/penstock/store"
@@ -179,4 +183,19 @@ func TestReadAccessIsEnough(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSinkThatHangsIsNamed(t *testing.T) {
+	t.Parallel()
+	db, err := pebble.Open("", &pebble.Options{FS: vfs.NewMem()})
+	must(t, err)
+	hung, a := make(chan struct{}), newApp(t, 1)
+	defer close(hung)
+	sink := pebblesink.Batch(pebblesink.New(db, []byte{0}), func(*pebble.Batch, []record) error {
+		<-hung
+		return errors.New("too late")
+	})
+	a.ProcessingLimit = 2 * time.Second
+	a.send("a=1", "b=2")
+	a.fails(func(in texts) { in.Into("rows", sink) }, "offsets 0 to 1")
 }

@@ -20,6 +20,7 @@ type budget struct {
 	cached atomic.Int64 // bytes in their caches
 	// caching counts the tasks whose caches hold anything much.
 	caching atomic.Int64
+	load    atomic.Int64 // of all tasks, in thousandths
 }
 
 func newBudget(memory int, stateful bool) *budget {
@@ -30,10 +31,15 @@ func newBudget(memory int, stateful bool) *budget {
 	return &budget{queues: percent(4), epochs: percent(9), database: percent(10), caches: percent(61)}
 }
 
+// maxLoad is how many times its limit an Async step's calls may run ahead of slow
+// ones. Tasks share it as they do the caches.
+const maxLoad = 8
+
 // share is one running task's place in the budget.
 type share struct {
 	*budget
-	held int
+	held   int
+	loaded int64
 }
 
 func (b *budget) join() *share {
@@ -42,23 +48,27 @@ func (b *budget) join() *share {
 }
 
 func (s *share) leave() {
-	s.limits(0)
+	s.limits(0, 0)
 	s.tasks.Add(-1)
 }
 
 // limits notes what the task's caches hold, and returns its limits. A task has
 // up to two epochs at a time. Its caches may use what other tasks leave, and
 // are sure of an equal part.
-func (s *share) limits(held int) task.Limits {
+func (s *share) limits(held int, load float64) task.Limits {
+	tasks, loaded := max(s.tasks.Load(), 1), int64(1000*load)
+	spare := maxLoad - float64(s.load.Add(loaded-s.loaded))/1000
+	s.loaded = loaded
 	others := int(s.cached.Add(int64(held-s.held))) - held
 	caching := s.caching.Add(counts(held) - counts(s.held))
 	s.held = held
 	caches := s.caches - int(s.blocks.Load())
 	equal := caches / int(max(caching, 1))
 	return task.Limits{
-		Epoch: min(max(s.epochs/int(2*max(s.tasks.Load(), 1)), 16<<10), 12<<20),
+		Epoch: min(max(s.epochs/int(2*tasks), 16<<10), 12<<20),
 		// Tasks hear of each other's growth late, so each takes only a part of what is free.
 		Cache: max(equal, min(caches-others, held+(caches-others-held)/int(max(caching, 1)))),
+		Load:  max(maxLoad/float64(tasks), load+spare/float64(tasks)),
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func (l *loan) end() {
 	l.runner = nil
 }
 
-// seekOnLoan reports false unless ctx has r on loan.
+// seekOnLoan reports false unless ctx has a runner on loan.
 func (r *runner) seekOnLoan(ctx context.Context, s Seek) (lent bool, err error) {
 	l, ok := ctx.Value(loanKey{}).(*loan)
 	if !ok {
@@ -40,10 +41,14 @@ func (r *runner) seekOnLoan(ctx context.Context, s Seek) (lent bool, err error) 
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.runner != r {
+	switch l.runner {
+	case nil:
 		return false, nil
+	case r:
+		return true, r.seek(ctx, s)
 	}
-	return true, r.seek(ctx, s)
+	// That task may be in a callback too, waiting for this one.
+	return true, fmt.Errorf("a listener may seek only in the task that it is told of, %v, and not in %v", l.runner.id, r.id)
 }
 
 func (r *runner) tell(ctx context.Context, name string, callback Callback) error {
@@ -61,13 +66,16 @@ func (r *runner) tell(ctx context.Context, name string, callback Callback) error
 	return nil
 }
 
-// greet tells the listener of the task, once for each assignment.
+// greet tells the listener of the task: once for each assignment, and again if a
+// seek that it made could not be committed.
 func (r *runner) greet() error {
-	if r.greeted {
+	if r.greeted && !r.regreet {
 		return nil
 	}
-	r.greeted = true
-	return r.tell(r.working, "OnAssigned", r.config.Listener.Assigned)
+	r.greeted, r.seekFailure = true, nil
+	err := r.tell(r.working, "OnAssigned", r.config.Listener.Assigned)
+	r.regreet = r.seekFailure != nil
+	return cmp.Or(r.seekFailure, err)
 }
 
 // farewell tells the listener how the assignment has ended.

@@ -50,8 +50,14 @@ func (e *Engine) Assign(ctx context.Context, partitions []int32) error {
 		s.assign(onlyIn(partitions, before))
 		deadline, cancel := context.WithTimeout(ctx, e.config.StopTimeout)
 		defer cancel()
-		if late := stop(deadline, s.selectRunners(onlyIn(before, partitions))); len(late) > 0 {
+		removed := s.selectRunners(onlyIn(before, partitions))
+		if late := stop(deadline, slices.Clone(removed)); len(late) > 0 {
 			return fmt.Errorf("task %v did not stop in time, and what it had not committed is dropped: %w", late[0].id, deadline.Err())
+		}
+		for _, r := range removed {
+			if r.finished() && r.greeted && !r.certain {
+				return fmt.Errorf("task %v has stopped, but its last commit failed, so its next owner will do that work again: %w", r.id, ErrNotAssigned)
+			}
 		}
 		return nil
 	})

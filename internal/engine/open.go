@@ -236,6 +236,7 @@ func (r *runner) begin(ctx context.Context, i int, start int64) (int64, error) {
 	case target.Kind == plan.Earliest:
 		return start, nil
 	default:
+		r.config.Log.Info("nothing is committed, so starting where the settings say", "topic", topic, "partition", r.id.Partition, "at", target.String())
 		return r.locate(ctx, topic, target)
 	}
 }

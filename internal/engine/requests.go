@@ -33,7 +33,8 @@ type request struct {
 type mailbox struct {
 	mu      sync.Mutex
 	waiting []request
-	working bool // the task may have work to commit
+	working bool  // the task may have work to commit
+	outcome error // of its last work, while it has none
 }
 
 // ask returns a channel for the outcome.
@@ -42,7 +43,7 @@ func (r *runner) ask(ctx context.Context, seek *Seek) <-chan error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if seek == nil && !m.working {
-		q.reply <- nil
+		q.reply <- m.outcome
 	} else {
 		m.waiting = append(m.waiting, q)
 		r.nudge()
@@ -84,7 +85,7 @@ func (m *mailbox) take() (taken []request) {
 func (m *mailbox) close(outcome error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.working = false
+	m.working, m.outcome = false, outcome
 	m.waiting = slices.DeleteFunc(m.waiting, func(q request) bool {
 		if q.seek == nil {
 			q.reply <- outcome
@@ -93,12 +94,8 @@ func (m *mailbox) close(outcome error) {
 	})
 }
 
-// serve carries out the requests that have come.
-func (o *opening) serve() error {
-	requests := o.mail.take()
-	if len(requests) == 0 {
-		return nil
-	}
+// serve carries out requests.
+func (o *opening) serve(requests []request) error {
 	failure := o.drain()
 	for _, q := range requests {
 		switch {

@@ -50,8 +50,10 @@ type runner struct {
 	// What one opening passes on to the next.
 	alone, redo  bool
 	greeted      bool // the listener knows of the assignment
-	certain      bool // last is what is committed, and all that was done
-	moved        bool // by a seek, since the task opened
+	regreet      bool
+	seekFailure  error // of the last seek's commit
+	certain      bool  // last is what is committed, and all that was done
+	moved        bool  // by a seek, since the task opened
 	carefulUntil time.Time
 	retry        backoff.Backoff
 	fenced       []time.Time

@@ -60,9 +60,13 @@ func (r *runner) startOf(i int) plan.Target {
 	return r.config.Start
 }
 
-// maySkip reports whether an input is so far behind an offset that it is to skip.
+// tooFar reports whether an input's position is further behind an offset than it may be.
+func (r *runner) tooFar(i int, next, end int64) bool {
+	return r.config.MaxLag > 0 && end-next > r.config.MaxLag && r.inputs[i].External && !r.inputs[i].Whole
+}
+
 func (r *runner) maySkip(i int, next, end int64) bool {
-	return r.config.MaxLag > 0 && end-next > r.config.MaxLag && r.inputs[i].External && !r.inputs[i].Whole && !r.paused[i].Load()
+	return r.tooFar(i, next, end) && !r.paused[i].Load()
 }
 
 // skipAhead moves an input that is too far behind to its end.
@@ -85,10 +89,13 @@ func (r *runner) seek(ctx context.Context, s Seek) error {
 	}
 	i := slices.Index(r.id.Topics, s.Topic)
 	positions := slices.Clone(r.checkpoint().Inputs)
-	to, err := r.locate(ctx, s.Topic, s.To)
-	switch {
+	to, err1 := r.locate(ctx, s.Topic, s.To)
+	end, err2 := r.locate(ctx, s.Topic, plan.Target{Kind: plan.Latest})
+	switch err := cmp.Or(err1, err2); {
 	case err != nil || to == positions[i].Next:
 		return err
+	case r.tooFar(i, to, end):
+		return fmt.Errorf("offset %d of topic %q is more than Config.MaxLag behind its end, so the task would skip from there to %d", to, s.Topic, end)
 	case r.stage.Local():
 		return fmt.Errorf("local store %q is rebuilt by replaying topic %q, which would not repeat a seek; drop store.Local()", r.stage.Stores[0].Name, s.Topic)
 	case to < positions[i].Next && r.inputs[i].Stateful && !s.Reapply:
@@ -99,7 +106,8 @@ func (r *runner) seek(ctx context.Context, s Seek) error {
 		return err
 	}
 	positions[i], r.moved = progress.At(s.Topic, to), true
-	return r.move(positions)
+	r.seekFailure = r.move(positions)
+	return r.seekFailure
 }
 
 // move commits positions.

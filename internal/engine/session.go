@@ -101,10 +101,17 @@ func (s *session) run(parent context.Context, first bool) (err error) {
 		s.member.Leave(farewell, s.resigning.Load())
 	}
 
-	if err = context.Cause(ctx); parent.Err() != nil && errors.Is(err, context.Cause(parent)) {
-		s.mu.Lock()
-		err = s.stopErr
-		s.mu.Unlock()
+	s.mu.Lock()
+	stopErr := s.stopErr
+	s.mu.Unlock()
+	switch err = context.Cause(ctx); {
+	case parent.Err() != nil && errors.Is(err, context.Cause(parent)):
+		err = stopErr
+	case !errors.Is(err, errOutdated) || stopErr == nil:
+	case errors.Is(stopErr, errListener) || s.resigning.Load():
+		err = stopErr
+	default: // most likely of the same cause, which the next session will meet
+		s.config.Log.Warn("a task did not stop cleanly", "error", stopErr)
 	}
 	if closing := s.closeDB(); !errors.Is(err, closing) {
 		err = errors.Join(err, closing)

@@ -38,7 +38,7 @@ type InputStatus struct {
 	Topic                    string
 	Committed, Position, End int64
 	Skipped                  int64
-	Paused, Held             bool
+	Paused, Held, Internal   bool
 }
 
 // Membership returns the instance's place in its group.
@@ -126,7 +126,7 @@ func (r *report) committed(positions []checkpoint.Position) {
 func (r *runner) status() Status {
 	s := r.report.status(r.id)
 	for i := range s.Inputs {
-		s.Inputs[i].Held = r.paused[i].Load()
+		s.Inputs[i].Held, s.Inputs[i].Internal = r.paused[i].Load(), !r.inputs[i].External
 	}
 	return s
 }

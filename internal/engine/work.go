@@ -64,16 +64,20 @@ func (o *opening) work() error {
 		if o.working.Err() != nil {
 			return o.drain()
 		}
-		if err := o.serve(); err != nil {
-			return err
+		if requests := o.mail.take(); len(requests) > 0 {
+			if err := o.serve(requests); err != nil {
+				return err
+			}
+			continue
 		}
+		o.caller.Resume()
 		now := time.Now()
 		for i, c := range o.cursors {
 			if c.Doubt(now); o.maySkip(i, o.task.Position(i), c.Readable()) {
 				return cmp.Or(o.drain(), errMoved) // opening skips
 			}
 		}
-		limits := o.share.limits(o.task.CacheBytes())
+		limits := o.share.limits(o.task.CacheBytes(), o.task.Load())
 		o.task.Trim(limits.Cache)
 		o.task.SetCareful(now.Before(o.carefulUntil))
 		// The open epoch needs room to fill up beside those in flight.

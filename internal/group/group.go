@@ -133,7 +133,8 @@ func (m *Member) Join(ctx context.Context, topic string) error {
 
 func (m *Member) options() []kgo.Opt {
 	c := m.config
-	options := slices.Concat([]kgo.Opt{kgo.RequestTimeoutOverhead(c.answerTimeout())}, c.Client, m.assignorOptions(), []kgo.Opt{
+	options := slices.Concat(c.Client, m.assignorOptions(), []kgo.Opt{
+		kgo.RequestTimeoutOverhead(c.answerTimeout()),
 		kgo.ClientID(c.ClientID), kgo.ConsumerGroup(c.Group), kgo.DisableAutoCommit(),
 		kgo.RebalanceTimeout(c.RevokeTimeout + max(c.SessionTimeout, time.Second)),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(5 * time.Second), // the control topic may grow

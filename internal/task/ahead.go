@@ -38,6 +38,8 @@ type Call struct {
 	// others of the same step.
 	Source processor.Position
 	Index  int
+	// Paused is true while the record's input is.
+	Paused *atomic.Bool
 	Try    func(context.Context) error
 
 	err  error
@@ -78,8 +80,16 @@ type scouted struct {
 	step   StepID // that err is of
 }
 
-// maxLoad is how many times its limit a step's calls may run ahead of a slow one.
-const maxLoad = 8
+// Load returns the calls whose records have yet to take their turn, each as a
+// part of its step's limit.
+func (t *Task) Load() (load float64) {
+	for _, l := range t.ahead {
+		if l != nil && len(l.queue) > 0 {
+			load += l.load
+		}
+	}
+	return load
+}
 
 // ReadAhead has topic's readers run ahead. It comes before [Task.Read].
 func (t *Task) ReadAhead(topic string) {
@@ -99,7 +109,7 @@ func (t *Task) Later(note func() error) error {
 // Await makes the record that is being read ahead wait for a call.
 func (t *Task) Await(c *Call) {
 	s := t.scouting
-	c.Source = t.Source()
+	c.Source, c.Paused = t.Source(), t.config.Inputs[t.origin.input].Paused
 	for _, earlier := range slices.Backward(s.calls) {
 		if earlier.Of == c.Of {
 			c.Index = earlier.Index + 1
@@ -115,7 +125,7 @@ func (t *Task) scout(limits Limits, interrupt *atomic.Bool) error {
 		if l == nil || l.stalled && len(l.queue) > 0 {
 			continue
 		}
-		for l.stalled = false; !l.stalled && l.load < maxLoad && (l.bytes < limits.Epoch || len(l.queue) == 0) && !t.paused(i) && !interrupt.Load(); {
+		for l.stalled = false; !l.stalled && l.hasRoom(limits) && !t.paused(i) && !interrupt.Load(); {
 			ok, err := l.in.Peek()
 			if err != nil {
 				return t.readError(i, l.in.Next, err)
@@ -164,6 +174,10 @@ func (t *Task) scoutHead(input int, l *lookahead) error {
 		t.config.Start(c)
 	}
 	return nil
+}
+
+func (l *lookahead) hasRoom(limits Limits) bool {
+	return len(l.queue) == 0 || l.load < limits.Load && l.bytes < limits.Epoch
 }
 
 func (l *lookahead) count(s *scouted, sign int) {

@@ -17,8 +17,12 @@ import (
 // able to undo it.
 var ErrRedo = errors.New("the open epoch must be redone")
 
-// Limits are a task's share of the memory budget, in bytes.
-type Limits struct{ Epoch, Cache int }
+// Limits are a task's share of the memory budget.
+type Limits struct {
+	Epoch, Cache int // in bytes
+	// Load bounds [Task.Load], and so the results that wait behind a slow call.
+	Load float64
+}
 
 // Pause is why [Task.Run] returned.
 type Pause int

@@ -85,7 +85,9 @@ func New(tb TB, t *stream.Topology, c stream.Config, partitions int32) *Driver {
 // Limit sets about how many bytes each task may hold in an epoch before it
 // commits, and in its stores' caches. An epoch of 1 commits after each record
 // that has an effect, so that tables show every update.
-func (d *Driver) Limit(epoch, cache int) { d.limits = task.Limits{Epoch: max(epoch, 1), Cache: cache} }
+func (d *Driver) Limit(epoch, cache int) {
+	d.limits = task.Limits{Epoch: max(epoch, 1), Cache: cache, Load: 8}
+}
 
 // CrashPoint is a moment at which a commit can be cut short.
 type CrashPoint int
