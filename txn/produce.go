@@ -93,17 +93,26 @@ func (p *producer) toLeaders(ctx context.Context, out []*outbox) (err error) {
 	}
 	var brokers errgroup.Group
 	for broker, out := range byBroker {
-		brokers.Go(func() error {
-			for ; len(out) > 0; out = slices.DeleteFunc(out, sent) {
-				if err := p.send(ctx, broker, out); err != nil {
-					return err
-				}
-				hook.At(ctx, hook.Producing)
-			}
-			return nil
-		})
+		// With two requests under way, one is framed and sent while the broker stores the other.
+		share := len(out)
+		if slices.ContainsFunc(out, func(o *outbox) bool { return len(o.batches) > 1 }) {
+			share = (share + 1) / 2
+		}
+		for out := range slices.Chunk(out, share) {
+			brokers.Go(func() error { return p.sendAll(ctx, broker, out) })
+		}
 	}
 	return brokers.Wait()
+}
+
+func (p *producer) sendAll(ctx context.Context, broker int32, out []*outbox) error {
+	for ; len(out) > 0; out = slices.DeleteFunc(out, sent) {
+		if err := p.send(ctx, broker, out); err != nil {
+			return err
+		}
+		hook.At(ctx, hook.Producing)
+	}
+	return nil
 }
 
 // send writes the first batch of as many outboxes as fit one request. Those of

@@ -3,20 +3,26 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/hook"
 	"github.com/penstock-go/penstock/internal/task"
 )
 
-// maxBytes bounds a transaction that has more than one epoch.
-const maxBytes = 16 << 20
+// A transaction with more than one epoch holds up to fewBytes, or what the last
+// would have carried in brief. So a slow link never meets the timeout for this.
+const (
+	fewBytes = 16 << 20
+	brief    = 250 * time.Millisecond
+)
 
 // ErrShared wraps the failure of a transaction that held several tasks' epochs.
 // Its cause may lie with any of them.
@@ -29,6 +35,10 @@ type Pipeline struct {
 	Verify func(context.Context, []checkpoint.Epoch) error
 	// MaxRecords, unless zero, is the most input records of one line in a transaction.
 	MaxRecords int
+
+	// The running goroutine's own.
+	reporting sync.WaitGroup
+	room      int
 
 	inFlight atomic.Pointer[[]checkpoint.Epoch]
 
@@ -54,8 +64,9 @@ type Line struct {
 	// Changed is called, and must not block, when State has news.
 	Changed func()
 
-	state State // guarded by the pipeline's lock
-	idle  sync.WaitGroup
+	state  State // guarded by the pipeline's lock
+	idle   sync.WaitGroup
+	unkept error // from Committed, which then gets no later epoch
 }
 
 // State is how a line's epochs have fared.
@@ -129,18 +140,33 @@ func (l *Line) settle(s *task.Sealed) {
 	l.idle.Done()
 }
 
+// run commits until the queue is empty. Lines hear of a success beside the next
+// commit, in order. They must hear of a failure before it.
 func (p *Pipeline) run(ctx context.Context) {
 	for batch := p.take(); len(batch) > 0; batch = p.take() {
+		began, size := time.Now(), 0
 		err := p.commit(ctx, batch)
-		failed := map[*Line]error{}
-		for _, e := range batch {
-			if failed[e.line] == nil {
-				if failed[e.line] = err; err == nil {
-					failed[e.line] = e.line.Committed(e.sealed)
-				}
-			}
-			p.finish(e, failed[e.line])
+		if p.reporting.Wait(); err != nil {
+			p.room = 0
+			p.report(batch, err)
+			continue
 		}
+		for _, e := range batch {
+			size += e.sealed.Size
+		}
+		p.room = int(float64(size) * float64(brief) / float64(time.Since(began)+1))
+		p.reporting.Go(func() { p.report(batch, nil) })
+	}
+}
+
+func (p *Pipeline) report(batch []entry, err error) {
+	for _, e := range batch {
+		failure := cmp.Or(err, e.line.unkept)
+		if failure == nil {
+			failure = e.line.Committed(e.sealed)
+			e.line.unkept = failure
+		}
+		p.finish(e, failure)
 	}
 }
 
@@ -155,7 +181,7 @@ func (p *Pipeline) take() (batch []entry) {
 			return false
 		}
 		bytes += e.sealed.Size
-		if closed = len(batch) > 0 && (bytes > maxBytes || e.line.Alone || batch[0].line.Alone); !closed {
+		if closed = len(batch) > 0 && (bytes > max(fewBytes, p.room) || e.line.Alone || batch[0].line.Alone); !closed {
 			batch = append(batch, e)
 		}
 		return !closed
