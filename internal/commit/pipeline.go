@@ -152,7 +152,7 @@ func (p *Pipeline) run(ctx context.Context) {
 			continue
 		}
 		for _, e := range batch {
-			size += e.sealed.Size
+			size, e.line.Alone = size+e.sealed.Size, false
 		}
 		p.room = int(float64(size) * float64(brief) / float64(time.Since(began)+1))
 		p.reporting.Go(func() { p.report(batch, nil) })
@@ -225,7 +225,6 @@ func (p *Pipeline) finish(e entry, err error) {
 		e.line.fail(err)
 	} else {
 		e.line.state.Done++
-		e.line.Alone = false
 	}
 	e.line.settle(e.sealed)
 }

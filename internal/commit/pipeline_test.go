@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/penstock-go/penstock/checkpoint"
 	"github.com/penstock-go/penstock/internal/commit"
@@ -25,12 +26,13 @@ type rig struct {
 	outcome   chan error
 	current   string
 	committed []string
+	takes     time.Duration // each transaction
 }
 
 func run(t *testing.T, name string, test func(r *rig)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			r := &rig{t: t, lines: map[byte]*commit.Line{}, outcome: make(chan error)}
+			r := &rig{t: t, lines: map[byte]*commit.Line{}, outcome: make(chan error), takes: time.Second}
 			r.pipeline.Committer = r
 			for _, name := range []byte("abc") {
 				r.lines[name] = &commit.Line{Pipeline: &r.pipeline, Changed: func() {}, Committed: func(s *task.Sealed) error {
@@ -59,7 +61,7 @@ func (r *rig) Commit(_ context.Context, epochs []checkpoint.Epoch) error {
 
 func (r *rig) submit(epochs string, size int) {
 	for name := range strings.FieldsSeq(epochs) {
-		r.lines[name[0]].Submit(r.t.Context(), &task.Sealed{Epoch: checkpoint.Epoch{Task: checkpoint.Task{Stage: name}}, Size: size})
+		r.lines[name[0]].Submit(r.t.Context(), &task.Sealed{Epoch: checkpoint.Epoch{Task: checkpoint.Task{Stage: name}}, Size: size, Records: 1})
 		synctest.Wait()
 	}
 }
@@ -70,6 +72,7 @@ func (r *rig) end(epochs string, outcome error) {
 	if r.current != epochs {
 		r.t.Fatalf("the transaction holds %q, want %q", r.current, epochs)
 	}
+	time.Sleep(r.takes)
 	r.outcome <- outcome
 	synctest.Wait()
 }
@@ -125,6 +128,22 @@ func TestPipeline(t *testing.T) {
 		r.submit("a1 a2 b1 b2", 7<<20)
 		r.submit("c1", 40<<20)
 		for _, epochs := range []string{"a1", "a2 b1", "b2", "c1"} {
+			r.end(epochs, nil)
+		}
+	})
+	run(t, "a quick committer gets more, until it fails", func(r *rig) {
+		r.takes = 50 * time.Millisecond
+		r.submit("a1 a2 a3 b1 b2", 7<<20)
+		r.end("a1", nil)
+		r.submit("c1 c2 c3", 7<<20)
+		r.end("a2 a3 b1 b2", errBroken)
+		r.end("c1 c2", nil)
+		r.end("c3", nil)
+	})
+	run(t, "a line's cap on records holds up no other", func(r *rig) {
+		r.pipeline.MaxRecords = 2
+		r.submit("c1 a1 a2 a3 b1 a4", 1)
+		for _, epochs := range []string{"c1", "a1 a2 b1", "a3 a4"} {
 			r.end(epochs, nil)
 		}
 	})
