@@ -45,6 +45,13 @@ type Database interface {
 	DeadLetters(ctx context.Context, app string, yield func(processor.Error) bool) error
 }
 
+// Concurrent is a [Database] that is quicker with several transactions at once.
+type Concurrent interface {
+	Database
+	// Lanes returns how many. Each task keeps to one lane.
+	Lanes() int
+}
+
 // ErrRejected marks an error that the data of a row caused, so that the same
 // write without that row could succeed. See [Epoch.Sift].
 var ErrRejected = errors.New("row rejected")

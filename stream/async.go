@@ -65,21 +65,3 @@ func Async[K, V, R any](s Stream[K, V], name string, limit int, f func(context.C
 // that got ctx. They are the same whenever that call is made again for the same
 // input record, and different for every other call. Outside a call it is empty.
 func IdempotencyKey(ctx context.Context) string { return calls.Key(ctx) }
-
-// consume adds a step to those that follow the outlet. Where the outlet runs
-// ahead of its turn for an Async step and the consumer does not, records wait.
-func (o *outlet[K, V]) consume(ahead *bool, consumer func(*task.Task) task.Next[K, V]) {
-	waits := func() bool { return o.node.Ahead && !o.node.Async && !o.copies && !*ahead }
-	var copies operator.Codecs[K, V]
-	o.graph.OnCut(func() {
-		if waits() && o.node.Follows(func(n *plan.Node) bool { return n.Lends }) {
-			copies = copyCodecs(o.graph, o.node.Label, copies)
-		}
-	})
-	o.consumers = append(o.consumers, func(t *task.Task) task.Next[K, V] {
-		if !waits() {
-			return consumer(t)
-		}
-		return operator.Copy(t, t.NewStep(o.node.Label), copies, operator.Defer(t, consumer(t)))
-	})
-}

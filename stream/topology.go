@@ -67,6 +67,24 @@ func (o *outlet[K, V]) feed(n *plan.Node, consumer func(*task.Task) task.Next[K,
 	o.consume(&n.Ahead, consumer)
 }
 
+// consume adds a step to those that follow the outlet. Where the outlet runs
+// ahead of its turn for an Async step and the consumer does not, records wait.
+func (o *outlet[K, V]) consume(ahead *bool, consumer func(*task.Task) task.Next[K, V]) {
+	waits := func() bool { return o.node.Ahead && !o.node.Async && !o.copies && !*ahead }
+	var copies operator.Codecs[K, V]
+	o.graph.OnCut(func() {
+		if waits() && o.node.Follows(func(n *plan.Node) bool { return n.Lends }) {
+			copies = copyCodecs(o.graph, o.node.Label, copies)
+		}
+	})
+	o.consumers = append(o.consumers, func(t *task.Task) task.Next[K, V] {
+		if !waits() {
+			return consumer(t)
+		}
+		return operator.Copy(t, t.NewStep(o.node.Label), copies, operator.Defer(t, consumer(t)))
+	})
+}
+
 // then adds a step after from. Its operator is built by build.
 func then[K, V, K2, V2 any](from *outlet[K, V], n *plan.Node, build func(*task.Task, task.StepID, task.Next[K2, V2]) task.Next[K, V]) *outlet[K2, V2] {
 	to := newOutlet[K2, V2](from.graph, n)

@@ -28,6 +28,22 @@ func (w *write) Len() int { return w.records }
 // Commit implements [checkpoint.Committer]. If a row is rejected, it starts
 // again and sifts the epochs, so a [Batch] function may run many times.
 func (db *DB) Commit(ctx context.Context, epochs []checkpoint.Epoch) error {
+	if db.contended.Load() {
+		select {
+		case db.turn <- struct{}{}:
+			defer func() { <-db.turn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	err := db.commit(ctx, epochs)
+	if state := sqlState(err); state == "40P01" || state == "40001" { // a deadlock, or a serialization failure
+		db.contended.Store(true)
+	}
+	return err
+}
+
+func (db *DB) commit(ctx context.Context, epochs []checkpoint.Epoch) error {
 	moves, err := movesOf(epochs)
 	if err != nil {
 		return err

@@ -44,9 +44,13 @@ type DB struct {
 	// sharedSessions is set once a prepared statement has shown that a pooler
 	// hands our server connections to other clients.
 	sharedSessions atomic.Bool
+	// contended is set once commits have got in each other's way. From then on
+	// they take turns, since each deadlock costs the server a second to find.
+	contended atomic.Bool
+	turn      chan struct{}
 }
 
-var _ checkpoint.Database = (*DB)(nil)
+var _ checkpoint.Concurrent = (*DB)(nil)
 
 // New returns a DB on pool, which stays yours to close. It does no I/O. Of
 // several Options the last counts.
@@ -56,7 +60,12 @@ func New(pool *pgxpool.Pool, options ...Options) *DB {
 		o = options[len(options)-1]
 	}
 	o.Timeout = cmp.Or(max(o.Timeout, 0), 10*time.Second)
-	return &DB{pool: pool, options: o, tables: ownTablesIn(o.Schema)}
+	return &DB{pool: pool, options: o, tables: ownTablesIn(o.Schema), turn: make(chan struct{}, 1)}
+}
+
+// Lanes implements [checkpoint.Concurrent]. A server gives each transaction only one core.
+func (db *DB) Lanes() int {
+	return min(max(int(db.pool.Stat().MaxConns()), 1), 4)
 }
 
 // Place returns "postgres", followed by [Options.Schema] if that is set.

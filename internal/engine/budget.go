@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"slices"
 	"sync/atomic"
 
+	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/internal/task"
 )
 
@@ -23,12 +25,15 @@ type budget struct {
 	load    atomic.Int64 // of all tasks, in thousandths
 }
 
-func newBudget(memory int, stateful bool) *budget {
+func newBudget(memory int, p plan.Plan) *budget {
 	percent := func(n int) int { return memory / 100 * n }
-	if !stateful {
-		return &budget{queues: percent(10), epochs: percent(50), caches: percent(15)}
+	switch {
+	case slices.ContainsFunc(p.Stages, func(s *plan.Stage) bool { return len(s.Stores) > 0 }):
+		return &budget{queues: percent(4), epochs: percent(9), database: percent(10), caches: percent(61)}
+	case len(p.Databases()) > 0: // rows are guessed at, and a driver makes copies of its own
+		return &budget{queues: percent(10), epochs: percent(22), caches: percent(15)}
 	}
-	return &budget{queues: percent(4), epochs: percent(9), database: percent(10), caches: percent(61)}
+	return &budget{queues: percent(10), epochs: percent(50), caches: percent(15)}
 }
 
 // maxLoad is how many times its limit an Async step's calls may run ahead of slow
@@ -59,17 +64,20 @@ func (s *share) limits(held int, load float64) task.Limits {
 	tasks, loaded := max(s.tasks.Load(), 1), int64(1000*load)
 	spare := maxLoad - float64(s.load.Add(loaded-s.loaded))/1000
 	s.loaded = loaded
+	return task.Limits{
+		Epoch: min(max(s.epochs/int(2*tasks), 16<<10), 12<<20), Cache: s.cache(held), Recheck: s.cache,
+		Load: max(maxLoad/float64(tasks), load+spare/float64(tasks)),
+	}
+}
+
+func (s *share) cache(held int) int {
 	others := int(s.cached.Add(int64(held-s.held))) - held
 	caching := s.caching.Add(counts(held) - counts(s.held))
 	s.held = held
 	caches := s.caches - int(s.blocks.Load())
 	equal := caches / int(max(caching, 1))
-	return task.Limits{
-		Epoch: min(max(s.epochs/int(2*tasks), 16<<10), 12<<20),
-		// Tasks hear of each other's growth late, so each takes only a part of what is free.
-		Cache: max(equal, min(caches-others, held+(caches-others-held)/int(max(caching, 1)))),
-		Load:  max(maxLoad/float64(tasks), load+spare/float64(tasks)),
-	}
+	// Tasks hear of each other's growth late, so each takes only a part of what is free.
+	return max(equal, min(caches-others, held+(caches-others-held)/int(max(caching, 1))))
 }
 
 func counts(held int) int64 {

@@ -11,13 +11,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 
 	"github.com/penstock-go/penstock/internal/calls"
 	"github.com/penstock-go/penstock/internal/control"
 	"github.com/penstock-go/penstock/internal/fetch"
-	"github.com/penstock-go/penstock/internal/plan"
 	"github.com/penstock-go/penstock/internal/statedb"
 	"github.com/penstock-go/penstock/internal/topics"
 	"github.com/penstock-go/penstock/txn"
@@ -42,9 +40,8 @@ type Engine struct {
 
 // New returns an engine, and does no I/O.
 func New(config Config) *Engine {
-	stateful := slices.ContainsFunc(config.Plan.Stages, func(s *plan.Stage) bool { return len(s.Stores) > 0 })
 	return &Engine{
-		config: config, budget: newBudget(config.Memory, stateful),
+		config: config, budget: newBudget(config.Memory, config.Plan),
 		manual: manual{turn: make(chan struct{}, 1), partitions: config.Partitions},
 	}
 }

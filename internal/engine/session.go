@@ -28,8 +28,8 @@ type session struct {
 	taskTopics map[string]task.Topic
 	db         *statedb.DB // nil if the app has no state
 	member     *group.Member
-	pipelines  map[checkpoint.Database]*commit.Pipeline // nil is Kafka, in a group
-	kafka      *txn.Committer                           // behind that pipeline
+	pipelines  map[checkpoint.Database][]*commit.Pipeline // nil is Kafka, in a group
+	kafka      *txn.Committer                             // behind that pipeline
 	offsets    offsetLog
 	producer   atomic.Pointer[string] // its transactional id
 	inherited  chan struct{}          // tasks have been assigned
@@ -57,7 +57,7 @@ type taskKey struct {
 }
 
 func newSession(e *Engine) *session {
-	s := &session{Engine: e, pipelines: map[checkpoint.Database]*commit.Pipeline{}, runners: map[taskKey]*runner{}, inherited: make(chan struct{}, 1)}
+	s := &session{Engine: e, pipelines: map[checkpoint.Database][]*commit.Pipeline{}, runners: map[taskKey]*runner{}, inherited: make(chan struct{}, 1)}
 	if c := e.config; c.Partitions == nil {
 		s.member = group.New(s, e.cluster, group.Config{
 			Settings: c.Group, Client: c.Client, Group: c.Plan.App, ClientID: e.clientID(), RevokeTimeout: c.StopTimeout, Log: c.Log,
@@ -175,12 +175,19 @@ func (s *session) prepareAll(ctx context.Context) (err error) {
 
 func (s *session) makePipelines() {
 	for _, db := range s.config.Plan.Databases() {
-		s.pipelines[db] = s.newPipeline(db)
+		lanes := 1
+		if c, ok := db.(checkpoint.Concurrent); ok {
+			lanes = max(c.Lanes(), 1)
+		}
+		for range lanes {
+			s.pipelines[db] = append(s.pipelines[db], s.newPipeline(db))
+		}
 	}
 	if s.member == nil || !s.config.Plan.WritesKafka() {
 		return
 	}
-	s.pipelines[nil], s.kafka = s.kafkaPipeline(txn.Config{
+	s.pipelines[nil] = make([]*commit.Pipeline, 1)
+	s.pipelines[nil][0], s.kafka = s.kafkaPipeline(txn.Config{
 		TransactionalID: s.transactionalID(s.dir.Producer()),
 		Member:          func() txn.Member { return txn.Member(s.member.Identity()) },
 		Renew: func() (string, error) {
@@ -203,9 +210,9 @@ func (s *session) kafkaPipeline(config txn.Config) (*commit.Pipeline, *txn.Commi
 // pipeline returns where a task commits. With no group to fence it, a task that
 // commits to Kafka has a transactional id of its own.
 func (s *session) pipeline(stage *plan.Stage, id checkpoint.Task) *commit.Pipeline {
-	p := s.pipelines[stage.Database]
-	if p == nil {
-		p, _ = s.kafkaPipeline(txn.Config{TransactionalID: fmt.Sprintf("%s-%s-%d", id.App, s.stored.Inputs[id.Topics[0]].Fence, id.Partition)})
+	if lanes := s.pipelines[stage.Database]; lanes != nil {
+		return lanes[int(id.Partition)%len(lanes)]
 	}
+	p, _ := s.kafkaPipeline(txn.Config{TransactionalID: fmt.Sprintf("%s-%s-%d", id.App, s.stored.Inputs[id.Topics[0]].Fence, id.Partition)})
 	return p
 }

@@ -203,7 +203,7 @@ func (t *Task) advance(limits Limits, interrupt *atomic.Bool) (done bool, err er
 				return false, err
 			}
 			if t.tables.Grown() {
-				t.tables.Trim(limits.Cache)
+				t.trim(&limits)
 			}
 		}
 		if c.held == nil || !c.held() {

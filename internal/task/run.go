@@ -20,6 +20,8 @@ var ErrRedo = errors.New("the open epoch must be redone")
 // Limits are a task's share of the memory budget.
 type Limits struct {
 	Epoch, Cache int // in bytes
+	// Recheck, unless nil, returns Cache anew for a task that holds so much.
+	Recheck func(held int) int
 	// Load bounds [Task.Load], and so the results that wait behind a slow call.
 	Load float64
 }
@@ -82,7 +84,7 @@ func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause,
 			return 0, 0, err
 		}
 		if t.tables.Grown() {
-			t.tables.Trim(limits.Cache)
+			t.trim(&limits)
 		}
 	}
 	if t.config.Local { // see advance
@@ -91,6 +93,15 @@ func (t *Task) Run(now time.Time, limits Limits, interrupt *atomic.Bool) (Pause,
 		}
 	}
 	return Interrupted, 0, nil
+}
+
+// trim asks before it evicts. After its first eviction a store must look on disk
+// for every new key, which is too dear to pay for a limit that was out of date.
+func (t *Task) trim(limits *Limits) {
+	if held := t.tables.Bytes(); held > limits.Cache && limits.Recheck != nil {
+		limits.Cache = limits.Recheck(held)
+	}
+	t.tables.Trim(limits.Cache)
 }
 
 // Failed returns the record's failure behind an error from Run, if that is what it is.
