@@ -17,7 +17,8 @@ import (
 //
 // The records are one task's, in order, with tombstones and null keys. They
 // must not be changed. The transaction refuses Commit and Rollback; its Begin
-// makes a savepoint.
+// makes a savepoint. Calls for different tasks run at once, in one process as in
+// several, so change a row that they share in one statement, or lock it.
 //
 // If f fails or panics, it is called on ever fewer records to find the one at
 // fault, which stops the app or becomes a dead letter. That does not happen for

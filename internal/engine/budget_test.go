@@ -1,0 +1,37 @@
+package engine
+
+import "testing"
+
+// A hash table doubles in one step, which is more than a task's part of what is free.
+func TestCacheIsNotCutWhileAllFit(t *testing.T) {
+	b := &budget{caches: 100}
+	large, small := b.join(), b.join()
+	small.limits(10, 0)
+	limits := large.limits(60, 0)
+	if limits.Cache >= 85 || limits.Recheck(85) < 85 || limits.Recheck(95) != 90 {
+		t.Errorf("beside 10 of 100, the limit is %d at 60, %d at 85 and %d at 95", limits.Cache, limits.Recheck(85), limits.Recheck(95))
+	}
+}
+
+func TestTasksShareTheCallsAhead(t *testing.T) {
+	b := &budget{}
+	var shares []*share
+	for range 100 {
+		shares = append(shares, b.join())
+	}
+	loads, total := make([]float64, len(shares)), 0.0
+	for range 1000 { // one busy task comes to have it all
+		loads[0] = shares[0].limits(0, loads[0]).Load
+	}
+	for range 1000 {
+		for i, s := range shares[1:] {
+			loads[i+1] = s.limits(0, loads[i+1]).Load
+		}
+	}
+	for _, load := range loads {
+		total += load
+	}
+	if loads[0] < 0.99*maxLoad || loads[1] == 0 || total > 2*maxLoad {
+		t.Errorf("the busy task has %.2f, another %.2f, and all %.2f", loads[0], loads[1], total)
+	}
+}
