@@ -17,9 +17,11 @@ func (s *Stage) HasPattern() bool {
 // further inputs. A topic that the plan names itself is never matched, or an
 // app could feed on its own output.
 func (p Plan) Match(topics []string) (Plan, error) {
-	topics = slices.DeleteFunc(slices.Sorted(slices.Values(topics)), func(name string) bool {
-		return name == p.Control() || slices.ContainsFunc(p.Topics(), func(t Topic) bool { return t.In(p.App) == name })
-	})
+	named := map[string]bool{p.Control(): true}
+	for _, t := range p.Topics() {
+		named[t.In(p.App)] = true
+	}
+	topics = slices.DeleteFunc(slices.Sorted(slices.Values(topics)), func(name string) bool { return named[name] })
 	matched, readers := Plan{App: p.App}, map[string]*Node{}
 	for _, declared := range p.Stages {
 		s := *declared
