@@ -186,7 +186,7 @@ func TestAtLeastOnceLosesNothing(t *testing.T) {
 			topology := r.through(func(s pairs) pairs {
 				return tally(s).Filter(func(_, v string) bool { return v == "1" })
 			})
-			r.drainWith(topology, atLeastOnce)
+			r.drain(topology, 1, atLeastOnce)
 			r.feed(20)
 			var wires network
 			var seen atomic.Int64
@@ -199,7 +199,7 @@ func TestAtLeastOnceLosesNothing(t *testing.T) {
 				}
 			}), topology, atLeastOnce, wires.use, shortTimeouts, func(c *stream.Config) { c.StopTimeout = 100 * time.Millisecond })
 			_ = victim.wait() // it has crashed
-			r.drainWith(topology, atLeastOnce)
+			r.drain(topology, 1, atLeastOnce)
 			keys := map[string]bool{}
 			for _, record := range testenv.ReadCommitted(t, r.brokers, r.out) {
 				keys[string(record.Key)] = true
@@ -209,12 +209,6 @@ func TestAtLeastOnceLosesNothing(t *testing.T) {
 			}
 		})
 	}
-}
-
-func (r *rig) drainWith(t *stream.Topology, options ...option) {
-	i := r.start(t, options...)
-	i.settled(1)
-	i.stop()
 }
 
 func TestControlsFromManyGoroutines(t *testing.T) {

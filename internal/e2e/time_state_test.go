@@ -32,9 +32,9 @@ func concat(w stream.Windows) func(pairs) pairs {
 var eachMinute = concat(stream.Tumbling(time.Minute))
 
 // drain runs an instance until it has committed all of its input.
-func (r *rig) drain(t *stream.Topology, tasks int) []stream.TaskStatus {
+func (r *rig) drain(t *stream.Topology, tasks int, options ...option) []stream.TaskStatus {
 	r.Helper()
-	i := r.start(t)
+	i := r.start(t, options...)
 	status := i.settled(tasks)
 	i.stop()
 	return status

@@ -48,6 +48,15 @@ func TestLocalStoreIsNeverChangedFromOutside(t *testing.T) {
 
 func TestRefusedRebuildLeavesTheLocalStore(t *testing.T) {
 	t.Parallel()
+	a, p, f := outlivedInput(t)
+
+	a.fails(func(in texts) { f(in); in.Count("another", store.Local()) }, "must be rebuilt from offset 0")
+	a.send("a=3")
+	a.run(f, p, "a=1", "a=12", "a=123")
+}
+
+// outlivedInput runs a topology with a local store on two records, and then deletes the first.
+func outlivedInput(t *testing.T) (*app, place, topology) {
 	p, a := inPebble(t), newApp(t, 1)
 	f := func(in texts) { concat(in, store.Local()).Into("rows", p.sink("")) }
 	a.send("a=1", "a=2")
@@ -56,8 +65,5 @@ func TestRefusedRebuildLeavesTheLocalStore(t *testing.T) {
 	first.AddOffset(a.in, 0, 1, -1)
 	deleted, err := a.admin.DeleteRecords(t.Context(), first)
 	must(t, errors.Join(err, deleted.Error()))
-
-	a.fails(func(in texts) { f(in); in.Count("another", store.Local()) }, "must be rebuilt from offset 0")
-	a.send("a=3")
-	a.run(f, p, "a=1", "a=12", "a=123")
+	return a, p, f
 }

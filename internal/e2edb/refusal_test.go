@@ -1,14 +1,10 @@
 package e2edb
 
 import (
-	"errors"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/penstock-go/penstock/internal/testenv"
 	"github.com/penstock-go/penstock/serde"
-	"github.com/penstock-go/penstock/store"
 )
 
 func TestManualAssignmentDoesNotMixWithAGroup(t *testing.T) {
@@ -87,14 +83,7 @@ func TestRecreatedTopicIsRefused(t *testing.T) {
 
 func TestRebuildNeedsTheWholeInput(t *testing.T) {
 	t.Parallel()
-	p, a := inPebble(t), newApp(t, 1)
-	f := func(in texts) { concat(in, store.Local()).Into("rows", p.sink("")) }
-	a.send("a=1", "a=2")
-	a.run(f, p, "a=1", "a=12")
-	var first kadm.Offsets
-	first.AddOffset(a.in, 0, 1, -1)
-	deleted, err := a.admin.DeleteRecords(t.Context(), first)
-	must(t, errors.Join(err, deleted.Error()))
+	a, p, f := outlivedInput(t)
 
 	a.send("a=3")
 	a.run(f, p, "a=1", "a=12", "a=123") // from the store's own offset
