@@ -44,7 +44,7 @@ func callSlowly(b *testing.B, k *kafka, in string, records int) time.Duration {
 	testenv.CreateTopic(b, k.brokers, out, partitions)
 	began := sync.OnceValue(time.Now)
 	t := stream.NewTopology()
-	stream.Async(stream.From(t, stream.NewTopic(in, serde.String, serde.String)), "call", 500, func(_ context.Context, _, value string) (string, error) {
+	t.From(stream.NewTopic(in, serde.String, serde.String)).Async("call", 500, func(_ context.Context, _, value string) (string, error) {
 		began()
 		time.Sleep(10 * time.Millisecond)
 		return value, nil

@@ -29,14 +29,14 @@ func BenchmarkFinalHoppingCount(b *testing.B) {
 			in := stream.NewTopic("in", serde.String, serde.String)
 			out := stream.NewTopic("out", stream.WindowedCodec(serde.String, windows), serde.Int64)
 			t := stream.NewTopology()
-			stream.Window(stream.From(t, in), windows).Count("totals").To(out)
+			t.From(in).Window(windows).Count("totals").To(out)
 			d := streamtest.New(b, t, stream.Config{}, 1)
 
 			sent := 0
 			start := d.Now().Truncate(advance).Add(-365 * 24 * time.Hour)
 			send := func() {
 				for range records {
-					streamtest.Send(d, in, strconv.Itoa(sent%keys), "view", start.Add(time.Duration(sent)*(advance/keys/perKey)))
+					d.Send(in, strconv.Itoa(sent%keys), "view", start.Add(time.Duration(sent)*(advance/keys/perKey)))
 					sent++
 				}
 			}
@@ -56,7 +56,7 @@ func BenchmarkFinalHoppingCount(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(sent-records), "ns/record")
 
 			// Each advance but the last has closed a window of each key.
-			results := streamtest.Read(d, out)
+			results := d.Read(out)
 			if want := sent/perKey - keys; len(results) != want {
 				b.Fatalf("%d results, want %d", len(results), want)
 			}

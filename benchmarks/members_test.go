@@ -78,7 +78,7 @@ func counting(app string, visit func(key string)) *stream.Topology {
 // countingAfter is counting with a visit that can read the store, and fail.
 func countingAfter(app string, visit func(key string, count func(string) int64) error) *stream.Topology {
 	t, counts := stream.NewTopology(), store.New("counts", serde.String, serde.Int64)
-	stream.Process(stream.From(t, stream.NewTopic(app+"-in", serde.String, serde.String)), "count", func() processor.Func[string, string, string] {
+	t.From(stream.NewTopic(app+"-in", serde.String, serde.String)).Process("count", func() processor.Func[string, string, string] {
 		return func(c *processor.Context[string, string], r processor.Record[string, string]) error {
 			if err := visit(r.Key, func(key string) int64 { n, _ := counts.Get(c, key); return n }); err != nil {
 				return err

@@ -48,7 +48,7 @@ func timeQueries(b *testing.B, keys int, memory int64) {
 		send(i)
 	}
 	t := stream.NewTopology()
-	counts := stream.From(t, stream.NewTopic(in, serde.String, serde.String)).Count("counts").Store()
+	counts := t.From(stream.NewTopic(in, serde.String, serde.String)).Count("counts").Store()
 	app, stop := runApp(b, t, stream.Config{Name: in + "-app", Brokers: k.brokers, Memory: memory})
 	caughtUp := func() bool {
 		left := sent.Load()
@@ -76,7 +76,7 @@ func timeQueries(b *testing.B, keys int, memory int64) {
 	for b.Loop() {
 		wanted := key(rand.IntN(keys))
 		began := time.Now()
-		n, _, err := stream.Get(ctx, app, counts, wanted)
+		n, _, err := app.Get(ctx, counts, wanted)
 		if took = append(took, time.Since(began)); n < 1 || err != nil {
 			b.Fatalf("%s has the count %d: %v", wanted, n, err)
 		}
@@ -85,7 +85,7 @@ func timeQueries(b *testing.B, keys int, memory int64) {
 	feeding.Wait()
 	testenv.Eventually(b, patience, "the last commit", caughtUp)
 	var total int64
-	for row, err := range stream.Scan(b.Context(), app, counts, nil, nil) {
+	for row, err := range app.Scan(b.Context(), counts, nil, nil) {
 		if total += row.Value; err != nil {
 			b.Fatal(err)
 		}
@@ -111,13 +111,13 @@ func BenchmarkGlobal(b *testing.B) {
 		keys[i] = fmt.Sprintf("user-%08d", i)
 	}
 	t := stream.NewTopology()
-	s := stream.FlatMap(stream.From(t, in), func(_, _ string, emit func(string)) error {
+	s := t.From(in).FlatMap(func(_, _ string, emit func(string)) error {
 		for range lookups * rows {
 			emit(keys[rand.IntN(rows)])
 		}
 		return nil
 	})
-	stream.LookupGlobal(s, stream.Global(t, names, "names"), "name", func(_, v string) (string, bool) { return v, true }, func(v string, name *string) (string, error) {
+	s.LookupGlobal(t.Global(names, "names"), "name", func(_, v string) (string, bool) { return v, true }, func(v string, name *string) (string, error) {
 		if name == nil || *name != v {
 			return "", fmt.Errorf("the row of %s is wrong", v)
 		}
@@ -125,10 +125,10 @@ func BenchmarkGlobal(b *testing.B) {
 	})
 	d := streamtest.New(b, t, stream.Config{}, 1)
 	for _, k := range keys {
-		streamtest.Send(d, names, k, k, d.Now())
+		d.Send(names, k, k, d.Now())
 	}
 	round := func() {
-		streamtest.Send(d, in, "", "", d.Now())
+		d.Send(in, "", "", d.Now())
 		if err := d.Drain(); err != nil {
 			b.Fatal(err)
 		}

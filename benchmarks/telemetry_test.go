@@ -79,7 +79,7 @@ func copyWatched(b *testing.B, k *kafka, in string, records int64, metrics bool)
 	defer removeTopics(b, k, out)
 	began := sync.OnceValue(time.Now)
 	t := stream.NewTopology()
-	stream.From(t, stream.NewTopic(in, serde.String, serde.String)).Filter(func(_, _ string) bool {
+	t.From(stream.NewTopic(in, serde.String, serde.String)).Filter(func(_, _ string) bool {
 		began()
 		return true
 	}).To(stream.NewTopic(out, serde.String, serde.String))

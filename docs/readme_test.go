@@ -25,13 +25,13 @@ var (
 
 func wordCount() *stream.Topology {
 	t := stream.NewTopology()
-	words := stream.FlatMap(stream.From(t, lines), func(_, line string, emit func(string)) error {
+	words := t.From(lines).FlatMap(func(_, line string, emit func(string)) error {
 		for word := range strings.FieldsSeq(line) {
 			emit(word)
 		}
 		return nil
 	})
-	stream.GroupBy(words, "by-word", func(_, word string) string { return word }).Count("totals").To(counts)
+	words.GroupBy("by-word", func(_, word string) string { return word }).Count("totals").To(counts)
 	return t
 }
 

@@ -1,7 +1,7 @@
 // Package processor holds what user code sees of a running task: records,
 // the errors that they cause, and the interface of a hand-written step.
 //
-// Give a [Processor], or a [Func], to stream.Process, which has examples. It gets
+// Give a [Processor], or a [Func], to stream.Stream.Process, which has examples. It gets
 // each [Record] with a [Context], through which it emits results and reaches its
 // stores. One that is [Timed] can also set timers.
 //

@@ -29,35 +29,10 @@ func (s Stream[K, V]) Reduce(name string, f func(V, V) V, options ...store.Optio
 // Merge joins two partial aggregates, and may be nil. With it, records are
 // combined before they are repartitioned, which is much faster; add then sees
 // partial aggregates only.
-func Aggregate[K, V, A any](g Grouped[K, V], name string, add func(A, V) (A, error), merge func(A, A) A, options ...store.Option) Table[K, A] {
-	a := aggregation[V, A]{
-		step: "Aggregate", merge: merge, keepsValues: true,
-		fold: func(acc A, _ bool, v V) (A, error) { return add(acc, v) },
-	}
-	s, w := g.grouped()
-	if w != nil {
-		needFunc(w.records.out.graph, "Aggregate "+name, add)
-		a.codec = inherit[A](w.records.codecs.Values)
-		return aggregateWindows(w, name, a, options)
-	}
+func (s Stream[K, V]) Aggregate[A any](name string, add func(A, V) (A, error), merge func(A, A) A, options ...store.Option) Table[K, A] {
 	needFunc(s.out.graph, "Aggregate "+name, add)
-	a.codec = inherit[A](s.codecs.Values)
-	return aggregate(s, name, a, options)
+	return aggregate(s, name, aggregating(add, merge, s.codecs.Values), options)
 }
-
-// Grouped is what can be aggregated: a [Stream] by its keys, or the result of
-// [Window] by its keys and windows.
-type Grouped[K, V any] interface {
-	// Count is [Stream.Count] for each group.
-	Count(name string, options ...store.Option) Table[K, int64]
-	// Reduce is [Stream.Reduce] for each group.
-	Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V]
-
-	// grouped returns one of the two.
-	grouped() (Stream[K, V], *windowed[K, V])
-}
-
-func (s Stream[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return s, nil } //nolint:unused // called through Grouped
 
 // aggregation is how values V are folded into accumulators A.
 type aggregation[V, A any] struct {
@@ -84,6 +59,13 @@ func reducing[V any](f func(V, V) V, codec serde.Codec[V]) aggregation[V, V] {
 		}
 		return f(acc, v), nil
 	}}
+}
+
+func aggregating[V, A any](add func(A, V) (A, error), merge func(A, A) A, values serde.Codec[V]) aggregation[V, A] {
+	return aggregation[V, A]{
+		step: "Aggregate", merge: merge, codec: inherit[A](values), keepsValues: true,
+		fold: func(acc A, _ bool, v V) (A, error) { return add(acc, v) },
+	}
 }
 
 func aggregate[K, V, A any](s Stream[K, V], name string, a aggregation[V, A], options []store.Option) Table[K, A] {

@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-go/penstock/serde"
 )
 
-// AsyncOption changes how [Async] runs its calls.
+// AsyncOption changes how [Stream.Async] runs its calls.
 type AsyncOption struct{ apply func(*task.Calls) }
 
 // PerKey runs the calls of each key one at a time, in input order. Null and
@@ -24,7 +24,7 @@ func CallTimeout(d time.Duration) AsyncOption {
 	return AsyncOption{func(c *task.Calls) { c.Timeout = d }}
 }
 
-// Async is [Map] for a slow function, of which up to limit calls run at once in
+// Async is [Stream.Map] for a slow function, of which up to limit calls run at once in
 // a process, however few partitions it has. Results keep the order of the input,
 // and no offset or state is committed past a record whose call is unfinished.
 //
@@ -34,7 +34,7 @@ func CallTimeout(d time.Duration) AsyncOption {
 //
 // If s comes from a step with state or from another Async, it first passes
 // through a repartition topic with this step's name.
-func Async[K, V, R any](s Stream[K, V], name string, limit int, f func(context.Context, K, V) (R, error), options ...AsyncOption) Stream[K, R] {
+func (s Stream[K, V]) Async[R any](name string, limit int, f func(context.Context, K, V) (R, error), options ...AsyncOption) Stream[K, R] {
 	g, step := s.out.graph, &task.Calls{Name: name, Limit: limit}
 	n := named(g, "Async", name)
 	needFunc(g, n.Label, f)
@@ -65,7 +65,7 @@ func Async[K, V, R any](s Stream[K, V], name string, limit int, f func(context.C
 	return out
 }
 
-// IdempotencyKey returns 32 hexadecimal digits for the call of an [Async] step
+// IdempotencyKey returns 32 hexadecimal digits for the call of an [Stream.Async] step
 // that got ctx. They are the same whenever that call is made again for the same
 // input record, and different for every other call. Outside a call it is empty.
 func IdempotencyKey(ctx context.Context) string { return calls.Key(ctx) }

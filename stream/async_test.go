@@ -18,10 +18,10 @@ type mapper = func(k, v string) (string, error)
 // A mapping is Map, or the Async that must behave like it.
 type mapping = func(s text, name string, f mapper) text
 
-func viaMap(s text, _ string, f mapper) text { return stream.Map(s, f) }
+func viaMap(s text, _ string, f mapper) text { return s.Map(f) }
 
 func viaAsync(s text, name string, f mapper) text {
-	return stream.Async(s, name, 3, func(_ context.Context, k, v string) (string, error) { return f(k, v) })
+	return s.Async(name, 3, func(_ context.Context, k, v string) (string, error) { return f(k, v) })
 }
 
 func shout(_, v string) (string, error) {
@@ -43,18 +43,18 @@ func TestAsyncGivesWhatMapGives(t *testing.T) {
 	for name, build := range map[string]func(text, mapping) text{
 		"alone": func(s text, call mapping) text { return call(s, "call", shout) },
 		"between steps that fail": func(s text, call mapping) text {
-			return stream.Map(history(call(stream.Map(s, failOn("a")), "call", shout).DropTombstones()), failOn("BB"))
+			return history(call(s.Map(failOn("a")), "call", shout).DropTombstones()).Map(failOn("BB"))
 		},
 		"several calls for a record": func(s text, call mapping) text {
-			return call(stream.FlatMap(s, commaSeparated), "call", shout)
+			return call(s.FlatMap(commaSeparated), "call", shout)
 		},
 		"beside a branch with state": func(s text, call mapping) text {
-			slow, quick := stream.FlatMap(s, commaSeparated).Split(func(_, v string) bool { return v != "a" && v != "b" })
+			slow, quick := s.FlatMap(commaSeparated).Split(func(_, v string) bool { return v != "a" && v != "b" })
 			return history(call(slow, "call", shout).Merge(quick).DropTombstones())
 		},
 		"beside another": func(s text, call mapping) text { return call(s, "one", shout).Merge(call(s, "two", failOn("c"))) },
 		"after a refusal": func(s text, call mapping) text {
-			return call(stream.GroupBy(s, "by-value", byValue), "call", shout)
+			return call(s.GroupBy("by-value", byValue), "call", shout)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAsyncGivesWhatMapGives(t *testing.T) {
 
 func TestAsyncAfterStateGoesThroughATopic(t *testing.T) {
 	topology := stream.NewTopology()
-	viaAsync(viaAsync(history(stream.From(topology, input)), "first", shout), "second", failOn("!")).To(output)
+	viaAsync(viaAsync(history(topology.From(input)), "first", shout), "second", failOn("!")).To(output)
 	described, err := topology.Describe()
 	if err != nil || !strings.Contains(described, "<app>-first-repartition") || !strings.Contains(described, "<app>-second-repartition") {
 		t.Errorf("Describe: %v\n%s", err, described)
@@ -112,11 +112,11 @@ func TestTransientFailuresAroundAsync(t *testing.T) {
 	var calls []string
 	inCall := flaky("c", 2*100) // more than one Drain will try
 	d := drive(t, lenient, 1, func(in text) {
-		called := viaAsync(stream.Map(in, flaky("b", 3)), "call", func(k, v string) (string, error) {
+		called := viaAsync(in.Map(flaky("b", 3)), "call", func(k, v string) (string, error) {
 			calls = append(calls, v)
 			return inCall(k, v)
 		})
-		stream.Map(called, flaky("a", 3)).To(output)
+		called.Map(flaky("a", 3)).To(output)
 	})
 	send(d, "k=a k=b k=c k=d")
 	for range 2 {
@@ -130,9 +130,9 @@ func TestTransientFailuresAroundAsync(t *testing.T) {
 func TestIdempotencyKeys(t *testing.T) {
 	keys := map[string][]string{}
 	d := drive(t, strict, 1, func(in text) {
-		parts := stream.FlatMap(in, commaSeparated)
+		parts := in.FlatMap(commaSeparated)
 		for _, step := range []string{"one", "two"} {
-			stream.Async(parts, step, 2, func(ctx context.Context, _, v string) (string, error) {
+			parts.Async(step, 2, func(ctx context.Context, _, v string) (string, error) {
 				keys[step+v] = append(keys[step+v], stream.IdempotencyKey(ctx))
 				return v, nil
 			}).To(output)
@@ -156,14 +156,14 @@ func TestIdempotencyKeys(t *testing.T) {
 func TestAsyncKeepsItsOwnCopies(t *testing.T) {
 	d := drive(t, strict, 1, func(in text) {
 		reused := make([]string, 1)
-		lent := stream.FlatMap(in, func(_, v string, emit func([]string)) error {
+		lent := in.FlatMap(func(_, v string, emit func([]string)) error {
 			reused[0] = v
 			emit(reused)
 			return nil
 		})
 		first := func(_ string, v []string) (string, error) { return v[0], nil }
-		called := stream.Async(lent, "call", 4, func(_ context.Context, _ string, v []string) ([]string, error) { return v, nil })
-		stream.Map(called, first).Merge(stream.Map(lent, first)).To(output)
+		called := lent.Async("call", 4, func(_ context.Context, _ string, v []string) ([]string, error) { return v, nil })
+		called.Map(first).Merge(lent.Map(first)).To(output)
 	})
 	feed(t, d, "k=a k=b")
 	expect(t, "output", written(d, output), "k=a k=a k=b k=b")
@@ -172,14 +172,14 @@ func TestAsyncKeepsItsOwnCopies(t *testing.T) {
 // Reading ahead must neither move time nor pass a table's rows.
 func TestAsyncKeepsItsPlaceInTime(t *testing.T) {
 	topology := stream.NewTopology()
-	rates := stream.From(topology, second).Table("rates")
-	priced := stream.Lookup(viaAsync(stream.From(topology, input), "call", shout), rates, "priced", func(v string, rate *string) (string, error) { return v + *rate, nil })
-	sums := stream.Window(priced, stream.Tumbling(time.Minute).Final()).Reduce("sums", concat)
-	stream.MapKey(sums.Stream(), "unwindow", func(w stream.Windowed[string]) string { return w.Key }).To(output)
+	rates := topology.From(second).Table("rates")
+	priced := viaAsync(topology.From(input), "call", shout).Lookup(rates, "priced", func(v string, rate *string) (string, error) { return v + *rate, nil })
+	sums := priced.Window(stream.Tumbling(time.Minute).Final()).Reduce("sums", concat)
+	sums.Stream().MapKey("unwindow", func(w stream.Windowed[string]) string { return w.Key }).To(output)
 	d := streamtest.New(t, topology, strict, 1)
 	for i, v := range []string{"a", "b", "c"} {
-		streamtest.Send(d, input, "k", v, noon.Add(time.Duration(i)*time.Minute+time.Second))
-		streamtest.Send(d, second, "k", fmt.Sprint(i), noon.Add(time.Duration(i)*time.Minute))
+		d.Send(input, "k", v, noon.Add(time.Duration(i)*time.Minute+time.Second))
+		d.Send(second, "k", fmt.Sprint(i), noon.Add(time.Duration(i)*time.Minute))
 	}
 	feed(t, d, "")
 	expect(t, "output", written(d, output)+dead(d), "k=A0 k=B1")

@@ -1,6 +1,6 @@
 // Package stream declares and runs exactly-once stream processing on Kafka.
 //
-// Declare a [Topology] by reading topics with [From] and chaining steps, give
+// Declare a [Topology] by reading topics with [Topology.From] and chaining steps, give
 // it to [NewApp] with a [Config], and call [App.Run]. Start more processes with
 // the same name to share the work.
 //
@@ -8,7 +8,7 @@
 //	balances := stream.NewTopic("balances", serde.String, serde.Int64)
 //
 //	t := stream.NewTopology()
-//	stream.From(t, payments).Reduce("sums", func(a, b int64) int64 { return a + b }).To(balances)
+//	t.From(payments).Reduce("sums", func(a, b int64) int64 { return a + b }).To(balances)
 //
 //	app, err := stream.NewApp(t, stream.Config{Name: "bank", Brokers: brokers})
 //	if err != nil {
@@ -16,32 +16,30 @@
 //	}
 //	return app.Run(ctx)
 //
-// A step that keeps the stream's types is a method; one that changes them is a
-// function that takes the stream first. Whatever holds state or makes a topic
-// has a name, which is unique in the app and must stay the same from release to
-// release.
+// Whatever holds state or makes a topic has a name, which is unique in the app and
+// must stay the same from release to release.
 //
 // # Streams
 //
 // A [Stream] is a flow of records. [Stream.Filter] and [Stream.Split] choose among
-// them, and [Stream.Merge] joins flows up. [Map] and [FlatMap] replace values, as
-// does [Async] for slow calls. [MapKey] and [GroupBy] replace keys, and a later
-// step that keeps state brings equal keys together. [Process] runs a step of your
+// them, and [Stream.Merge] joins flows up. [Stream.Map] and [Stream.FlatMap] replace values, as
+// does [Stream.Async] for slow calls. [Stream.MapKey] and [Stream.GroupBy] replace keys, and a later
+// step that keeps state brings equal keys together. [Stream.Process] runs a step of your
 // own, with stores and timers.
 //
 // # Tables
 //
 // A [Table] has the latest value of each key. [Stream.Table], [Stream.Count],
-// [Stream.Reduce] and [Aggregate] make one from a stream, and [Table.Filter],
-// [MapTable], [Regroup], [JoinTables] and [JoinForeign] from other tables. [Lookup]
-// joins a stream with one, and [LookupGlobal] with a [Global] one, which every
+// [Stream.Reduce] and [Stream.Aggregate] make one from a stream, and [Table.Filter],
+// [Table.Map], [Table.Regroup], [Table.Join] and [Table.JoinForeign] from other tables. [Stream.Lookup]
+// joins a stream with one, and [Stream.LookupGlobal] with a [Topology.Global] one, which every
 // instance has whole.
 //
 // # Time
 //
 // A record's time is its Kafka timestamp, or what [Topic.WithTime] takes from it.
-// [Window] aggregates by that time, in [Tumbling], [Hopping] or [Sliding] windows or
-// in [Sessions]. [Join], [LeftJoin] and [OuterJoin] pair records that lie [Within] a
+// [Stream.Window] aggregates by that time, in [Tumbling], [Hopping] or [Sliding] windows or
+// in [Sessions]. [Stream.Join], [Stream.LeftJoin] and [Stream.OuterJoin] pair records that lie [Within] a
 // span. Inputs are merged by time, so lag makes no record late; [Stream.Late] has
 // those that are.
 //
@@ -49,8 +47,8 @@
 //
 // [Stream.To] writes to a topic, in the Kafka transaction that also holds state and
 // offsets. [Stream.Into] writes to a database, in one of its transactions; the sinks
-// are in packages checkpoint/postgres and checkpoint/pebblesink. [Get], [GetAt],
-// [GetWindows] and [Scan] read committed state from any goroutine.
+// are in packages checkpoint/postgres and checkpoint/pebblesink. [App.Get], [App.GetAt],
+// [App.GetWindows] and [App.Scan] read committed state from any goroutine.
 //
 // # Your functions
 //

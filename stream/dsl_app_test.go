@@ -18,18 +18,18 @@ func idle(*textScope, textRecord) error { return nil }
 func TestNewAppReportsEveryFaultAtOnce(t *testing.T) {
 	type hidden struct{ secret int }
 	topology := stream.NewTopology()
-	s := stream.From(topology, input)
+	s := topology.From(input)
 	s.Filter(nil)
 	s.Count("twice")
 	s.Count("twice")
 	s.Count("no spaces")
 	s.Repartition("r", -1)
-	s.Merge(stream.From(stream.NewTopology(), second))
+	s.Merge(stream.NewTopology().From(second))
 	s.Into("nowhere", nil)
 	s.To(stream.NewTopic[string, string]("bare", nil, nil))
-	stream.Map(s, func(_, _ string) (hidden, error) { return hidden{secret: 1}, nil }).Repartition("lossy", 0)
+	s.Map(func(_, _ string) (hidden, error) { return hidden{secret: 1}, nil }).Repartition("lossy", 0)
 	process(s, "p", idle, store.Def[int, int]{}, store.New[string, string]("codecless", nil, nil))
-	stream.From(topology, input.WithTime(func(_, _ string) time.Time { return noon }))
+	topology.From(input.WithTime(func(_, _ string) time.Time { return noon }))
 
 	_, err := stream.NewApp(topology, stream.Config{
 		Client: []kgo.Opt{kgo.ClientID("fine"), kgo.ConsumerGroup("g")}, Memory: 160, Replication: -1, CommitInterval: 100,
@@ -48,7 +48,7 @@ func TestNewAppChecksTopicNames(t *testing.T) {
 		"no spaces": "ASCII letters", "app-control": "second use", "app-n-changelog": "second use", "app-dead-letters": "dead letters",
 	} {
 		topology := stream.NewTopology()
-		stream.From(topology, input).Count("n").To(stream.NewTopic(name, serde.String, serde.Int64))
+		topology.From(input).Count("n").To(stream.NewTopic(name, serde.String, serde.Int64))
 		_, err := stream.NewApp(topology, stream.Config{Name: "app", StateDir: "unused"})
 		expectError(t, err, "Config.Brokers", name, want)
 	}
@@ -57,9 +57,9 @@ func TestNewAppChecksTopicNames(t *testing.T) {
 // Both repartition topics would be called "by-user-totals".
 func TestStepsNeverShareAnInternalTopic(t *testing.T) {
 	topology := stream.NewTopology()
-	s := stream.From(topology, input)
-	stream.GroupBy(s, "by-user", byValue).Count("totals").To(numbers)
-	stream.GroupBy(s, "by", byValue).Count("user-totals")
+	s := topology.From(input)
+	s.GroupBy("by-user", byValue).Count("totals").To(numbers)
+	s.GroupBy("by", byValue).Count("user-totals")
 	if _, err := stream.NewApp(topology, stream.Config{Name: "app", Brokers: []string{"unused"}, StateDir: "unused"}); err != nil {
 		expectError(t, err, "by-user-totals")
 		return
@@ -78,14 +78,14 @@ func TestTopologyIsFrozenOnceDescribed(t *testing.T) {
 			t.Error("a step was added")
 		}
 	}()
-	stream.From(topology, input)
+	topology.From(input)
 }
 
 func TestDescribe(t *testing.T) {
 	topology := stream.NewTopology()
-	yes, no := stream.From(topology, input).Split(isX)
-	yes.Merge(stream.From(topology, second)).To(output)
-	stream.GroupBy(no, "g", byValue).Count("n").Into("rows", sink[int64]{"db"})
+	yes, no := topology.From(input).Split(isX)
+	yes.Merge(topology.From(second)).To(output)
+	no.GroupBy("g", byValue).Count("n").Into("rows", sink[int64]{"db"})
 	plan, err := topology.Describe()
 	if err != nil {
 		t.Fatal(err)
@@ -111,7 +111,7 @@ stage 3, commits to db
 
 func TestWithCodecsSetsWhatIsStored(t *testing.T) {
 	d := drive(t, strict, 1, func(s text) {
-		stream.Map(s.WithCodecs(nil, serde.JSON[string]()), bracket).Reduce("n", func(_, v string) string { return v[1:2] })
+		s.WithCodecs(nil, serde.JSON[string]()).Map(bracket).Reduce("n", func(_, v string) string { return v[1:2] })
 	})
 	feed(t, d, "a=x a=y")
 	expect(t, "changelog", written(d, stream.NewTopic("test-n-changelog", serde.String, serde.String)), `a="y"`)

@@ -40,13 +40,13 @@ var failures = map[string]struct {
 	add         func(text) text
 	step, cause string
 }{
-	"error": {func(s text) text { return stream.Map(s, failOn("BAD")) }, "Map at dsl_errors_test.go:", "bad value"},
+	"error": {func(s text) text { return s.Map(failOn("BAD")) }, "Map at dsl_errors_test.go:", "bad value"},
 	"panic": {func(s text) text {
 		return s.Filter(func(_, v string) bool { panicOnBad(v); return true })
 	}, "Filter at dsl_errors_test.go:", "panic: bad value"},
 	"panic in Peek": {func(s text) text { return s.Peek(func(r textRecord) { panicOnBad(r.Value) }) }, "Peek at", "panic: bad value"},
 	"error after an emit": {func(s text) text {
-		return stream.FlatMap(s, func(k, v string, emit func(string)) error {
+		return s.FlatMap(func(k, v string, emit func(string)) error {
 			emit(v)
 			_, err := failOn("BAD")(k, v)
 			return err
@@ -60,11 +60,11 @@ var failures = map[string]struct {
 		}).Filter(func(_, v string) bool { panicOnBad(v); return true })
 	}, "", "panicked"},
 	"oversize output": {func(s text) text {
-		return stream.Map(s, func(_, v string) (string, error) {
+		return s.Map(func(_, v string) (string, error) {
 			return strings.Replace(v, "BAD", strings.Repeat("x", 2*megabyte), 1), nil
 		})
 	}, "write out", "max.message.bytes"},
-	"too much output": {func(s text) text { return stream.FlatMap(s, flood) }, "write out", "more than 32 MiB"},
+	"too much output": {func(s text) text { return s.FlatMap(flood) }, "write out", "more than 32 MiB"},
 }
 
 func TestFailedRecordLeavesNoTrace(t *testing.T) {
@@ -122,7 +122,7 @@ func TestReplayLeavesFailedRecordsOut(t *testing.T) {
 
 func TestDeadLetterHoldsTheRecordAsItWasRead(t *testing.T) {
 	topology := stream.NewTopology()
-	stream.From(topology, numbers).To(stream.NewTopic("out", serde.String, serde.Int64))
+	topology.From(numbers).To(stream.NewTopic("out", serde.String, serde.Int64))
 	d := streamtest.New(t, topology, lenient, 2)
 	sent := []rawRecord{
 		{Key: []byte{0xff}, Value: []byte("short"), Time: noon, Headers: []processor.Header{{Key: "h", Value: []byte("v")}, {Key: "null"}}},
@@ -160,7 +160,7 @@ func TestRefusalLeavesOtherEffectsStanding(t *testing.T) {
 }
 
 func TestRefusedRecordThatThenFailsIsOneDeadLetter(t *testing.T) {
-	d := drive(t, lenient, 1, func(s text) { s.Count("n"); stream.Map(s, failOn("BAD")) })
+	d := drive(t, lenient, 1, func(s text) { s.Count("n"); s.Map(failOn("BAD")) })
 	feed(t, d, "∅=BAD")
 	if letters := d.DeadLetters(); len(letters) != 1 || !errors.Is(&letters[0], errBad) {
 		t.Errorf("dead letters: %v", letters)
@@ -183,16 +183,16 @@ func TestAccumulatorChangedInPlaceIsPutBack(t *testing.T) {
 	}
 	for name, key := range map[string]func(text) text{
 		"in the store":    func(s text) text { return s },
-		"while combining": func(s text) text { return stream.MapKey(s, "m", strings.ToLower) },
+		"while combining": func(s text) text { return s.MapKey("m", strings.ToLower) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := drive(t, lenient, 1, func(s text) {
-				formatted(stream.Aggregate(key(s), "n", tally, merge)).To(output)
-				stream.Map(s, failOn("later"))
+				formatted(key(s).Aggregate("n", tally, merge)).To(output)
+				s.Map(failOn("later"))
 			})
 			feed(t, d, "a=x a=later b=own")
 			feed(t, d, "a=own a=y a=later")
-			expect(t, "table", latest(streamtest.Read(d, output)), "map[a:map[x:1 y:1]]")
+			expect(t, "table", latest(d.Read(output)), "map[a:map[x:1 y:1]]")
 			expect(t, "dead letters", dead(d), "a=later b=own a=own a=later")
 		})
 	}
@@ -201,16 +201,16 @@ func TestAccumulatorChangedInPlaceIsPutBack(t *testing.T) {
 func TestOversizeStateIsTracedToItsRecord(t *testing.T) {
 	big := strings.Repeat("x", 600_000)
 	d := drive(t, lenient, 1, func(s text) {
-		stream.Map(s.Reduce("n", concat).Stream(), func(_, v string) (int64, error) { return int64(len(v)), nil }).To(numbers)
+		s.Reduce("n", concat).Stream().Map(func(_, v string) (int64, error) { return int64(len(v)), nil }).To(numbers)
 	})
 	feed(t, d, "a="+big+" a="+big+" a=x")
-	expect(t, "sizes", latest(streamtest.Read(d, numbers)), "map[a:600001]")
+	expect(t, "sizes", latest(d.Read(numbers)), "map[a:600001]")
 	expect(t, "dead letters", len(d.DeadLetters()), "1")
 	expectError(t, &d.DeadLetters()[0], "offset 1", "test-n-changelog", "max.message.bytes")
 }
 
 func TestFailureAfterATableStopsTheApp(t *testing.T) {
-	d := drive(t, lenient, 1, func(s text) { stream.Map(s.Reduce("n", concat).Stream(), failOn("BAD")).To(output) })
+	d := drive(t, lenient, 1, func(s text) { s.Reduce("n", concat).Stream().Map(failOn("BAD")).To(output) })
 	feed(t, d, "a=B")
 	send(d, "b=x a=A a=D")
 	expectError(t, d.Drain(), `topic "in" partition 0 offsets 1 to 3`, "Map at", "bad value")
@@ -239,7 +239,7 @@ func TestTransientErrors(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			outage := 1000 // attempts
 			d := drive(t, lenient, 1, func(s text) {
-				stream.Map(c.before(s), func(_, v string) (string, error) {
+				c.before(s).Map(func(_, v string) (string, error) {
 					if strings.Contains(v, "2") && outage > 0 {
 						outage--
 						return "", processor.Transient(errBad)
@@ -271,7 +271,7 @@ func TestDeadLetterPolicy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := drive(t, stream.Config{DeadLetters: c.policy}, 1, func(s text) {
-				stream.Map(history(stream.Map(s, failOn("early"))), failOn("late"))
+				history(s.Map(failOn("early"))).Map(failOn("late"))
 			})
 			send(d, "a=early b=late c=early")
 			expectError(t, d.Drain(), c.stop, "bad value")

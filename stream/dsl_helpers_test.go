@@ -41,7 +41,7 @@ const null = "∅"
 func drive(t *testing.T, c stream.Config, partitions int32, build func(text)) *streamtest.Driver {
 	t.Helper()
 	topology := stream.NewTopology()
-	build(stream.From(topology, input))
+	build(topology.From(input))
 	return streamtest.New(t, topology, c, partitions)
 }
 
@@ -52,9 +52,9 @@ func send(d *streamtest.Driver, records string) {
 		case k == null:
 			d.SendRaw(input.Name(), rawRecord{Value: []byte(v), Tombstone: v == null, Time: noon})
 		case v == null:
-			streamtest.Delete(d, input, k, noon)
+			d.Delete(input, k, noon)
 		default:
-			streamtest.Send(d, input, k, v, noon)
+			d.Send(input, k, v, noon)
 		}
 	}
 }
@@ -85,7 +85,7 @@ func show[K, V any](records []processor.Record[K, V]) string {
 }
 
 func written[K, V any](d *streamtest.Driver, topic stream.Topic[K, V]) string {
-	return show(streamtest.Read(d, topic))
+	return show(d.Read(topic))
 }
 
 func dead(d *streamtest.Driver) string {
@@ -145,7 +145,7 @@ func failOn(mark string) func(_, v string) (string, error) {
 
 // process is Process for a function.
 func process[V, R any](s stream.Stream[string, V], name string, f processor.Func[string, V, R], uses ...store.Ref) stream.Stream[string, R] {
-	return stream.Process(s, name, func() processor.Func[string, V, R] { return f }, uses...)
+	return s.Process(name, func() processor.Func[string, V, R] { return f }, uses...)
 }
 
 // history emits all of a key's values so far. It changes its state in place.

@@ -20,7 +20,7 @@ func isX(_, v string) bool { return v == "x" }
 func bracket(_, v string) (string, error) { return "<" + v + ">", nil }
 
 func formatted[V any](table stream.Table[string, V]) text {
-	return stream.Map(table.Stream(), func(_ string, v V) (string, error) { return fmt.Sprint(v), nil })
+	return table.Stream().Map(func(_ string, v V) (string, error) { return fmt.Sprint(v), nil })
 }
 
 func appendValue(all []string, v string) ([]string, error) { return append(all, v), nil }
@@ -41,14 +41,14 @@ func TestOperatorsOnNullAndEmpty(t *testing.T) {
 		"Split no":       {step: func(s text) text { _, no := s.Split(isX); return no }, out: "a=y b= c=∅"},
 		"Split, Merge":   {step: func(s text) text { yes, no := s.Split(isX); return yes.Merge(no) }, out: records + " c=∅"},
 		"DropTombstones": {step: text.DropTombstones, out: "a=x a=y =x b= ∅=x"},
-		"Map":            {step: func(s text) text { return stream.Map(s, bracket) }, out: "a=<x> a=<y> =<x> b=<> ∅=<x> c=∅"},
+		"Map":            {step: func(s text) text { return s.Map(bracket) }, out: "a=<x> a=<y> =<x> b=<> ∅=<x> c=∅"},
 		"Map, Skip, Delete": {step: func(s text) text {
-			return stream.Map(s, func(_, v string) (string, error) {
+			return s.Map(func(_, v string) (string, error) {
 				return "kept", map[string]error{"x": fmt.Errorf("wrapped: %w", stream.Skip), "y": stream.Delete}[v]
 			})
 		}, out: "a=∅ b=kept c=∅"},
 		"FlatMap": {step: func(s text) text {
-			return stream.FlatMap(s, func(_, v string, emit func(string)) error {
+			return s.FlatMap(func(_, v string, emit func(string)) error {
 				for range map[string]int{"y": 2, "": 1}[v] {
 					emit(v)
 				}
@@ -56,26 +56,26 @@ func TestOperatorsOnNullAndEmpty(t *testing.T) {
 			})
 		}, out: "a=y a=y b= c=∅"},
 		"MapKey": {
-			step: func(s text) text { return stream.MapKey(s, "m", func(k string) string { return k + "2" }) },
+			step: func(s text) text { return s.MapKey("m", func(k string) string { return k + "2" }) },
 			out:  "a2=x a2=y 2=x b2= ∅=x c2=∅",
 		},
-		"GroupBy": {step: func(s text) text { return stream.GroupBy(s, "g", byValue) }, out: "x=x y=y x=x = x=x", dead: "c=∅"},
+		"GroupBy": {step: func(s text) text { return s.GroupBy("g", byValue) }, out: "x=x y=y x=x = x=x", dead: "c=∅"},
 		"Count":   {step: func(s text) text { return formatted(s.Count("n")) }, out: "a=2 =1 b=1", dead: "∅=x c=∅"},
 		"Reduce":  {step: func(s text) text { return s.Reduce("n", concat).Stream() }, out: "a=xy =x b=", dead: "∅=x c=∅"},
 		"Aggregate": {
-			step: func(s text) text { return formatted(stream.Aggregate(s, "n", appendValue, nil)) },
+			step: func(s text) text { return formatted(s.Aggregate("n", appendValue, nil)) },
 			out:  "a=[x y] =[x] b=[]", dead: "∅=x c=∅",
 		},
 		"GroupBy, Count": {
-			step: func(s text) text { return formatted(stream.GroupBy(s, "g", byValue).Count("n")) },
+			step: func(s text) text { return formatted(s.GroupBy("g", byValue).Count("n")) },
 			out:  "x=3 y=1 =1", dead: "c=∅",
 		},
 		"MapKey, Reduce": {
-			step: func(s text) text { return stream.MapKey(s, "m", strings.ToUpper).Reduce("n", concat).Stream() },
+			step: func(s text) text { return s.MapKey("m", strings.ToUpper).Reduce("n", concat).Stream() },
 			out:  "A=xy =x B=", dead: "∅=x c=∅",
 		},
 		"Count of a table": {
-			step: func(s text) text { return formatted(stream.GroupBy(formatted(s.Count("n")), "g", byValue).Count("m")) },
+			step: func(s text) text { return formatted(formatted(s.Count("n")).GroupBy("g", byValue).Count("m")) },
 			out:  "2=1 1=2", dead: "∅=x c=∅",
 		},
 		"Process, Forward": {step: func(s text) text {
@@ -99,14 +99,14 @@ func TestHeadersAndTimeSurviveEveryStep(t *testing.T) {
 	var seen []textRecord
 	d := drive(t, strict, 2, func(s text) {
 		s = s.Peek(func(r textRecord) { seen = append(seen, r) })
-		s = stream.FlatMap(stream.Map(s.Filter(isX), bracket), commaSeparated)
-		s = history(stream.GroupBy(stream.MapKey(s, "m", strings.ToUpper), "g", byValue)).Repartition("r", 3)
+		s = s.Filter(isX).Map(bracket).FlatMap(commaSeparated)
+		s = history(s.MapKey("m", strings.ToUpper).GroupBy("g", byValue)).Repartition("r", 3)
 		s.To(output)
 		s.Into("rows", sink[string]{"db"})
 	})
 	d.SendRaw("in", rawRecord{Value: []byte("x"), Time: noon, Headers: headers, Source: processor.Position{Partition: 1}})
 	feed(t, d, "")
-	for place, got := range map[string][]textRecord{"Peek": seen, "To": streamtest.Read(d, output), "Into": streamtest.Sunk[string, string](d, "rows")} {
+	for place, got := range map[string][]textRecord{"Peek": seen, "To": d.Read(output), "Into": d.Sunk[string, string]("rows")} {
 		if len(got) != 1 || !reflect.DeepEqual(got[0].Headers, headers) || !got[0].Time.Equal(noon) {
 			t.Fatalf("%s got %+v", place, got)
 		}
@@ -124,7 +124,7 @@ func TestForwardReplacesKeyTimeAndHeaders(t *testing.T) {
 	})
 	feed(t, d, "a=same a=ancient a=later")
 	var got []string
-	for _, r := range streamtest.Read(d, output) {
+	for _, r := range d.Read(output) {
 		got = append(got, fmt.Sprint(r.Key, " ", r.Time.Sub(noon), r.Headers))
 	}
 	expect(t, "output", got, "[new 0s [{h []}] new 1h0m0s [{h []}]]")
@@ -140,18 +140,18 @@ func TestMergeGoesByEventTime(t *testing.T) {
 		}
 		return noon.Add(time.Duration(seconds) * time.Second)
 	})
-	stream.From(topology, input).Merge(stream.From(topology, timed)).To(output)
+	topology.From(input).Merge(topology.From(timed)).To(output)
 	d := streamtest.New(t, topology, lenient, 1)
 	for _, n := range []int{1, 3, 6} {
-		streamtest.Send(d, input, "a", strconv.Itoa(n), noon.Add(time.Duration(n)*time.Second))
+		d.Send(input, "a", strconv.Itoa(n), noon.Add(time.Duration(n)*time.Second))
 	}
 	for _, v := range []string{"2", "none", "3", "4000000000", "5"} {
-		streamtest.Send(d, second, "b", v, noon)
+		d.Send(second, "b", v, noon)
 	}
 	feed(t, d, "")
 	// Whatever the order around a record of the far future, it must not be passed on.
-	expect(t, "first results", show(streamtest.Read(d, output)[:4]), "a=1 b=2 a=3 b=3")
-	expect(t, "results", len(streamtest.Read(d, output)), "6")
+	expect(t, "first results", show(d.Read(output)[:4]), "a=1 b=2 a=3 b=3")
+	expect(t, "results", len(d.Read(output)), "6")
 	expect(t, "dead letters", dead(d), "b=none b=4000000000")
 }
 
@@ -159,13 +159,13 @@ func TestKeysLandWhereJavaPutsThem(t *testing.T) {
 	hashes := map[string]int32{"21": -973932308, "abc": 479470107, "foobar": -790332482, "a-little-bit-long-string": -985981536}
 	repartitioned := map[string]int32{}
 	d := drive(t, strict, 7, func(s text) {
-		stream.GroupBy(s, "g", byValue).Repartition("r", 5).Peek(func(r textRecord) { repartitioned[r.Key] = r.Source.Partition }).To(output)
+		s.GroupBy("g", byValue).Repartition("r", 5).Peek(func(r textRecord) { repartitioned[r.Key] = r.Source.Partition }).To(output)
 	})
 	for key := range hashes {
 		feed(t, d, "k="+key)
 	}
-	expect(t, "results", len(streamtest.Read(d, output)), "4")
-	for _, r := range streamtest.Read(d, output) {
+	expect(t, "results", len(d.Read(output)), "4")
+	for _, r := range d.Read(output) {
 		hash := hashes[r.Key] & 0x7fffffff
 		expect(t, r.Key, []int32{repartitioned[r.Key], r.Source.Partition}, fmt.Sprint([]int32{hash % 5, hash % 7}))
 	}
@@ -177,8 +177,8 @@ func TestOtherPlacements(t *testing.T) {
 	d := drive(t, strict, 3, func(s text) { s.To(output.WithPartitioner(byLength)) })
 	d.SendRaw("in", rawRecord{Value: []byte("2"), Source: processor.Position{Partition: 2}})
 	feed(t, d, "a=1 bb=2 =0")
-	expect(t, "results", len(streamtest.Read(d, output)), "4")
-	for _, r := range streamtest.Read(d, output) {
+	expect(t, "results", len(d.Read(output)), "4")
+	for _, r := range d.Read(output) {
 		expect(t, "partition of "+r.Key, r.Source.Partition, r.Value)
 	}
 	send(d, "long=x")
@@ -194,21 +194,21 @@ func TestInputsWhoseKeysWouldNotMeet(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			topology := stream.NewTopology()
-			stream.From(topology, input).Merge(stream.From(topology, c.read)).Count("n").To(numbers)
+			topology.From(input).Merge(topology.From(c.read)).Count("n").To(numbers)
 			if _, err := topology.Describe(); err != nil {
 				expectError(t, err, `"second"`)
 				return
 			}
 			d := streamtest.New(t, topology, lenient, 4)
 			for _, key := range []string{"a", "b", "c", "d"} {
-				streamtest.Send(d, input, key, "", noon)
-				streamtest.Send(d, c.sent, key, "", noon)
+				d.Send(input, key, "", noon)
+				d.Send(c.sent, key, "", noon)
 			}
 			if err := d.Drain(); err != nil {
 				expectError(t, err, "Repartition")
 				return
 			}
-			expect(t, "counts", latest(streamtest.Read(d, numbers)), "map[a:2 b:2 c:2 d:2]")
+			expect(t, "counts", latest(d.Read(numbers)), "map[a:2 b:2 c:2 d:2]")
 		})
 	}
 }
@@ -222,15 +222,15 @@ func TestCombiningShrinksTheRepartition(t *testing.T) {
 	}{
 		"Count":                   {func(s text) { s.Count("n") }, "2"},
 		"Reduce":                  {func(s text) { s.Reduce("n", concat) }, "2"},
-		"Aggregate":               {func(s text) { stream.Aggregate(s, "n", appendValue, appendAll).To(lists) }, "2"},
-		"Aggregate without merge": {func(s text) { stream.Aggregate(s, "n", appendValue, nil).To(lists) }, "200"},
+		"Aggregate":               {func(s text) { s.Aggregate("n", appendValue, appendAll).To(lists) }, "2"},
+		"Aggregate without merge": {func(s text) { s.Aggregate("n", appendValue, nil).To(lists) }, "200"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := drive(t, strict, 1, func(s text) { c.aggregate(stream.GroupBy(s, "g", byValue)) })
+			d := drive(t, strict, 1, func(s text) { c.aggregate(s.GroupBy("g", byValue)) })
 			feed(t, d, strings.Repeat("k=x k=y ", 100))
-			expect(t, "records repartitioned", len(streamtest.Read(d, internal)), c.moved)
+			expect(t, "records repartitioned", len(d.Read(internal)), c.moved)
 			if strings.HasPrefix(name, "Aggregate") {
-				expect(t, "values of x", len(latest(streamtest.Read(d, lists))["x"]), "100")
+				expect(t, "values of x", len(latest(d.Read(lists))["x"]), "100")
 			}
 		})
 	}
@@ -238,18 +238,18 @@ func TestCombiningShrinksTheRepartition(t *testing.T) {
 
 func TestTableEmitsAKeyOnceAnEpoch(t *testing.T) {
 	d := drive(t, strict, 1, func(s text) { s.Count("n").To(numbers) })
-	streamtest.Send(d, input, "a", "", noon.Add(time.Minute))
+	d.Send(input, "a", "", noon.Add(time.Minute))
 	feed(t, d, "a= b=")
 	d.Limit(1, 0)
 	feed(t, d, "a= a=")
 	expect(t, "updates", written(d, numbers), "a=2 b=1 a=3 a=4")
-	expect(t, "time of the last", streamtest.Read(d, numbers)[3].Time.Sub(noon), "1m0s")
+	expect(t, "time of the last", d.Read(numbers)[3].Time.Sub(noon), "1m0s")
 }
 
 func TestProcessReadsATable(t *testing.T) {
 	topology := stream.NewTopology()
-	counts := stream.From(topology, second).Count("n").Store()
-	process(stream.From(topology, input), "lookup", func(c *textScope, r textRecord) error {
+	counts := topology.From(second).Count("n").Store()
+	process(topology.From(input), "lookup", func(c *textScope, r textRecord) error {
 		if r.Tombstone {
 			counts.Delete(c, r.Key)
 		}
@@ -258,9 +258,9 @@ func TestProcessReadsATable(t *testing.T) {
 		return nil
 	}, counts).To(output)
 	d := streamtest.New(t, topology, lenient, 3)
-	streamtest.Send(d, second, "a", "", noon.Add(-time.Second))
+	d.Send(second, "a", "", noon.Add(-time.Second))
 	feed(t, d, "a= b=")
-	expect(t, "output", latest(streamtest.Read(d, output)), "map[a:1 b:∅]")
+	expect(t, "output", latest(d.Read(output)), "map[a:1 b:∅]")
 	send(d, "a=∅")
 	expectError(t, d.Drain(), `"n"`, "can only be read")
 }
@@ -291,7 +291,7 @@ func TestProcessRangesOverCacheAndBackend(t *testing.T) {
 
 func TestEachOpeningHasItsOwnProcessor(t *testing.T) {
 	d := drive(t, strict, 1, func(s text) {
-		stream.Process(s, "p", func() processor.Func[string, string, int64] {
+		s.Process("p", func() processor.Func[string, string, int64] {
 			var n int64
 			return func(c *processor.Context[string, int64], _ textRecord) error { n++; c.Emit(n); return nil }
 		}).To(numbers)

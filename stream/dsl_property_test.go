@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/store"
-	"github.com/penstock-go/penstock/stream"
 	"github.com/penstock-go/penstock/stream/streamtest"
 )
 
@@ -60,12 +59,12 @@ func runAgainstModel(t *testing.T, seed uint64, points []streamtest.CrashPoint) 
 	}
 	d := drive(t, lenient, 3, func(s text) {
 		history(s, options...).To(output)
-		words := stream.GroupBy(stream.FlatMap(s, commaSeparated), "by-word", byValue)
+		words := s.FlatMap(commaSeparated).GroupBy("by-word", byValue)
 		counts := words.Count("counts")
 		counts.To(numbers)
 		counts.Into("rows", sink[int64]{"db"})
-		stream.Aggregate(words, "letters", func(all, v string) (string, error) { return all + v, nil }, nil).To(second)
-		stream.Map(s, failOn("BAD")) // last, when every other step has had its effect
+		words.Aggregate("letters", func(all, v string) (string, error) { return all + v, nil }, nil).To(second)
+		s.Map(failOn("BAD")) // last, when every other step has had its effect
 	})
 
 	want := outcome{histories: map[string][]string{}, counts: map[string]int64{}, letters: map[string]string{}}
@@ -86,22 +85,22 @@ func runAgainstModel(t *testing.T, seed uint64, points []streamtest.CrashPoint) 
 	}
 
 	histories := map[string][]string{}
-	for _, r := range streamtest.Read(d, output) {
+	for _, r := range d.Read(output) {
 		histories[r.Key] = append(histories[r.Key], r.Value)
 	}
 	expect(t, "histories", histories, fmt.Sprint(want.histories))
 	counts := map[string]int64{}
-	for _, r := range streamtest.Read(d, numbers) {
+	for _, r := range d.Read(numbers) {
 		if r.Value <= counts[r.Key] {
 			t.Errorf("the count of %s went from %d to %d", r.Key, counts[r.Key], r.Value)
 		}
 		counts[r.Key] = r.Value
 	}
 	expect(t, "counts", counts, fmt.Sprint(want.counts))
-	rows := streamtest.Sunk[string, int64](d, "rows")
+	rows := d.Sunk[string, int64]("rows")
 	expect(t, "rows", latest(rows), fmt.Sprint(want.counts))
-	expect(t, "number of rows", len(rows), fmt.Sprint(len(streamtest.Read(d, numbers))))
-	expect(t, "letters", latest(streamtest.Read(d, second)), fmt.Sprint(want.letters))
+	expect(t, "number of rows", len(rows), fmt.Sprint(len(d.Read(numbers))))
+	expect(t, "letters", latest(d.Read(second)), fmt.Sprint(want.letters))
 	slices.Sort(want.dead)
 	expect(t, "dead letters", slices.Sorted(strings.FieldsSeq(dead(d))), fmt.Sprint(want.dead))
 }

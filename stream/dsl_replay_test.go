@@ -24,7 +24,7 @@ func TestReplayThatFailsOtherRecordsStopsTheApp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			failing := c.first
 			d := drive(t, c.config, 1, func(s text) {
-				history(stream.Map(s, func(_, v string) (string, error) {
+				history(s.Map(func(_, v string) (string, error) {
 					if v == failing {
 						return "", errBad
 					}
@@ -46,10 +46,10 @@ func TestTombstoneDoesNotMoveExtractedTime(t *testing.T) {
 		return time.UnixMilli(int64(millis))
 	})
 	topology := stream.NewTopology()
-	stream.From(topology, timed).Distinct("once", time.Second).To(output)
+	topology.From(timed).Distinct("once", time.Second).To(output)
 	d := streamtest.New(t, topology, strict, 1)
 	feed(t, d, "a=1000 a=∅ b=1001") // Kafka stamps all three decades later
 	expect(t, "output", written(d, output), "a=1000 a=∅ b=1001")
 	expect(t, "dead letters", dead(d), "")
-	expect(t, "the tombstone's time", streamtest.Read(d, output)[1].Time.UnixMilli(), "1000")
+	expect(t, "the tombstone's time", d.Read(output)[1].Time.UnixMilli(), "1000")
 }

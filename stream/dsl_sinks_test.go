@@ -13,7 +13,7 @@ import (
 )
 
 func sunk[V any](d *streamtest.Driver, name string) string {
-	return show(streamtest.Sunk[string, V](d, name))
+	return show(d.Sunk[string, V](name))
 }
 
 func TestIntoHandsOverOnlyWhenItMust(t *testing.T) {
@@ -33,7 +33,7 @@ func TestIntoHandsOverOnlyWhenItMust(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			topology := stream.NewTopology()
-			c.build(stream.From(topology, input))
+			c.build(topology.From(input))
 			d := streamtest.New(t, topology, strict, 1)
 			d.Crash(streamtest.CommitUnknown)
 			d.Crash(streamtest.BeforeCommit)
@@ -55,7 +55,7 @@ func TestRejectedRows(t *testing.T) {
 		"take their record out of a stateless stage": {func(s text) text { return s }, "a=1 c=4", "b=2,3!"},
 		"go alone where there is state":              {func(s text) text { return history(s, store.Local()) }, "a=1 b=2 c=4", "b=3!"},
 	} {
-		build := func(s text) { stream.FlatMap(c.before(s), commaSeparated).Into("rows", sink[string]{"db"}) }
+		build := func(s text) { c.before(s).FlatMap(commaSeparated).Into("rows", sink[string]{"db"}) }
 		t.Run(name, func(t *testing.T) {
 			d := drive(t, lenient, 1, build)
 			feed(t, d, "a=1 b=2,3! c=4")
@@ -71,7 +71,7 @@ func TestRejectedRows(t *testing.T) {
 
 func TestFailedRecordLeavesNoRows(t *testing.T) {
 	d := drive(t, lenient, 1, func(s text) {
-		stream.Map(stream.FlatMap(s, commaSeparated), failOn("BAD")).Into("rows", sink[string]{"db"})
+		s.FlatMap(commaSeparated).Map(failOn("BAD")).Into("rows", sink[string]{"db"})
 	})
 	feed(t, d, "a=1 b=2,BAD c=3! d=4")
 	expect(t, "rows", sunk[string](d, "rows"), "a=1 d=4")
@@ -120,17 +120,17 @@ func TestStepsShareNoMemory(t *testing.T) {
 		want string
 	}{
 		"beside Reduce":    {func(s cells) cells { s.Reduce("n", addInPlace, store.Local()); return s }, "a=[1] a=[2] a=[3]"},
-		"beside Aggregate": {func(s cells) cells { stream.Aggregate(s, "n", adopt, nil, store.Local()); return s }, "a=[1] a=[2] a=[3]"},
+		"beside Aggregate": {func(s cells) cells { s.Aggregate("n", adopt, nil, store.Local()); return s }, "a=[1] a=[2] a=[3]"},
 		"beside Process":   {func(s cells) cells { runningSum(s, "p"); return s }, "a=[1] a=[2] a=[3]"},
 		"two Process":      {func(s cells) cells { runningSum(s, "p"); return runningSum(s, "q") }, "a=[1] a=[3] a=[6]"},
 		"after Reduce":     {func(s cells) cells { return s.Reduce("n", addInPlace, store.Local()).Stream() }, "a=[3] a=[6]"},
 		"after Process":    {func(s cells) cells { return runningSum(s, "p") }, "a=[1] a=[3] a=[6]"},
 		"Process, Process": {func(s cells) cells { return runningSum(runningSum(s, "p"), "q") }, "a=[1] a=[4] a=[10]"},
 		"Process, Aggregate": {func(s cells) cells {
-			return stream.Aggregate(runningSum(s, "p"), "n", adopt, nil, store.Local()).Stream()
+			return runningSum(s, "p").Aggregate("n", adopt, nil, store.Local()).Stream()
 		}, "a=[4] a=[10]"},
 		"after a FlatMap that reuses its buffer": {func(s cells) cells {
-			return stream.FlatMap(s, func(_ string, v []int, emit func([]int)) error {
+			return s.FlatMap(func(_ string, v []int, emit func([]int)) error {
 				buffer := slices.Clone(v)
 				emit(buffer)
 				buffer[0] = 0
@@ -141,7 +141,7 @@ func TestStepsShareNoMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := drive(t, strict, 1, func(s text) {
-				c.rows(stream.Map(s, func(_, v string) ([]int, error) { return []int{len(v)}, nil })).Into("rows", sink[[]int]{"db"})
+				c.rows(s.Map(func(_, v string) ([]int, error) { return []int{len(v)}, nil })).Into("rows", sink[[]int]{"db"})
 			})
 			feed(t, d, "a=x a=xx")
 			feed(t, d, "a=xxx")

@@ -37,12 +37,12 @@ var (
 func try[V, R any](t *stream.Topology, from stream.Topic[string, V], to stream.Topic[string, R], keys string, values ...V) {
 	d := streamtest.New(nil, t, stream.Config{}, 1)
 	for i, key := range strings.Fields(keys) {
-		streamtest.Send(d, from, key, values[i], time.Now())
+		d.Send(from, key, values[i], time.Now())
 	}
 	if err := d.Drain(); err != nil {
 		fmt.Println(err)
 	}
-	for _, r := range streamtest.Read(d, to) {
+	for _, r := range d.Read(to) {
 		fmt.Println(r.Key, r.Value)
 	}
 }
@@ -52,13 +52,13 @@ func pay(t *stream.Topology) { try(t, payments, results, "ann bob ann", 5, 120, 
 
 func Example() {
 	t := stream.NewTopology()
-	words := stream.FlatMap(stream.From(t, lines), func(_, line string, emit func(string)) error {
+	words := t.From(lines).FlatMap(func(_, line string, emit func(string)) error {
 		for w := range strings.FieldsSeq(line) {
 			emit(w)
 		}
 		return nil
 	})
-	totals := stream.GroupBy(words, "by-word", func(_, w string) string { return w }).Count("totals")
+	totals := words.GroupBy("by-word", func(_, w string) string { return w }).Count("totals")
 	totals.To(counts)
 
 	try(t, lines, counts, "1 2", "to be or", "not to be")
@@ -71,7 +71,7 @@ func Example() {
 
 func ExampleNewApp() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Count("payments-made").To(results)
+	t.From(payments).Count("payments-made").To(results)
 
 	app, err := stream.NewApp(t, stream.Config{Name: "billing", Brokers: []string{"localhost:9092"}})
 	if err != nil {
@@ -91,13 +91,13 @@ func ExampleConfig_Apply() {
 
 func ExampleDeadLetters() {
 	t := stream.NewTopology()
-	stream.Map(stream.From(t, lines), func(_, line string) (int64, error) { return strconv.ParseInt(line, 10, 64) }).To(results)
+	t.From(lines).Map(func(_, line string) (int64, error) { return strconv.ParseInt(line, 10, 64) }).To(results)
 
 	badNumber := func(e *processor.Error) bool { return errors.Is(e, strconv.ErrSyntax) }
 	d := streamtest.New(nil, t, stream.Config{DeadLetters: stream.DeadLetters{Accept: badNumber}}, 1)
-	streamtest.Send(d, lines, "ann", "five", noon)
-	streamtest.Send(d, lines, "bob", "120", noon)
-	fmt.Println(d.Drain(), streamtest.Read(d, results)[0].Value)
+	d.Send(lines, "ann", "five", noon)
+	d.Send(lines, "bob", "120", noon)
+	fmt.Println(d.Drain(), d.Read(results)[0].Value)
 	for _, letter := range d.DeadLetters() {
 		fmt.Printf("%v: %s\n", letter.Position, letter.Value)
 	}
@@ -106,9 +106,9 @@ func ExampleDeadLetters() {
 	// topic "lines" partition 0 offset 0: five
 }
 
-func ExampleFrom() {
+func ExampleTopology_From() {
 	t := stream.NewTopology()
-	stream.From(t, payments).To(results)
+	t.From(payments).To(results)
 	pay(t)
 	// Output:
 	// ann 5
@@ -120,21 +120,21 @@ func ExampleFrom() {
 func ExampleStream_To() {
 	readable := stream.NewTopic("readable", serde.String, serde.JSON[int64]())
 	t := stream.NewTopology()
-	stream.From(t, payments).To(readable)
+	t.From(payments).To(readable)
 	try(t, payments, stream.NewTopic("readable", serde.String, serde.String), "ann", 5)
 	// Output: ann 5
 }
 
 func ExampleStream_Filter() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Filter(func(_ string, cents int64) bool { return cents >= 100 }).To(results)
+	t.From(payments).Filter(func(_ string, cents int64) bool { return cents >= 100 }).To(results)
 	pay(t)
 	// Output: bob 120
 }
 
 func ExampleStream_Split() {
 	t := stream.NewTopology()
-	large, small := stream.From(t, payments).Split(func(_ string, cents int64) bool { return cents >= 100 })
+	large, small := t.From(payments).Split(func(_ string, cents int64) bool { return cents >= 100 })
 	large.To(stream.NewTopic("reviews", serde.String, serde.Int64))
 	small.To(results)
 	pay(t)
@@ -145,8 +145,8 @@ func ExampleStream_Split() {
 
 func ExampleStream_Merge() {
 	t := stream.NewTopology()
-	large, small := stream.From(t, payments).Split(func(_ string, cents int64) bool { return cents >= 100 })
-	afterFee := stream.Map(large, func(_ string, cents int64) (int64, error) { return cents - 2, nil })
+	large, small := t.From(payments).Split(func(_ string, cents int64) bool { return cents >= 100 })
+	afterFee := large.Map(func(_ string, cents int64) (int64, error) { return cents - 2, nil })
 	small.Merge(afterFee).To(results)
 	pay(t)
 	// Output:
@@ -157,7 +157,7 @@ func ExampleStream_Merge() {
 
 func ExampleStream_Peek() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Peek(func(r processor.Record[string, int64]) { fmt.Println(r.Source) }).To(results)
+	t.From(payments).Peek(func(r processor.Record[string, int64]) { fmt.Println(r.Source) }).To(results)
 	try(t, payments, results, "ann", 5)
 	// Output:
 	// topic "payments" partition 0 offset 0
@@ -166,7 +166,7 @@ func ExampleStream_Peek() {
 
 func ExampleStream_DropTombstones() {
 	t := stream.NewTopology()
-	balances := stream.Map(stream.From(t, payments), func(_ string, cents int64) (int64, error) {
+	balances := t.From(payments).Map(func(_ string, cents int64) (int64, error) {
 		if cents == 0 {
 			return 0, stream.Delete
 		}
@@ -177,9 +177,9 @@ func ExampleStream_DropTombstones() {
 	// Output: bob 7
 }
 
-func ExampleMap() {
+func ExampleStream_Map() {
 	t := stream.NewTopology()
-	stream.Map(stream.From(t, lines), func(_, line string) (int64, error) {
+	t.From(lines).Map(func(_, line string) (int64, error) {
 		if strings.HasPrefix(line, "#") {
 			return 0, stream.Skip
 		}
@@ -189,9 +189,9 @@ func ExampleMap() {
 	// Output: bob 42
 }
 
-func ExampleFlatMap() {
+func ExampleStream_FlatMap() {
 	t := stream.NewTopology()
-	stream.FlatMap(stream.From(t, payments), func(_ string, cents int64, emit func(int64)) error {
+	t.From(payments).FlatMap(func(_ string, cents int64, emit func(int64)) error {
 		for ; cents > 0; cents -= 50 {
 			emit(min(cents, 50))
 		}
@@ -204,14 +204,14 @@ func ExampleFlatMap() {
 	// bob 20
 }
 
-func ExampleAsync() {
+func ExampleStream_Async() {
 	// A payment service makes one charge for each key, however often it is asked.
 	charge := func(_ context.Context, key string, cents int64) (string, error) {
 		return fmt.Sprintf("charged %d under a key of %d digits", cents, len(key)), nil
 	}
 
 	t := stream.NewTopology()
-	receipts := stream.Async(stream.From(t, payments), "charge", 500, func(ctx context.Context, _ string, cents int64) (string, error) {
+	receipts := t.From(payments).Async("charge", 500, func(ctx context.Context, _ string, cents int64) (string, error) {
 		return charge(ctx, stream.IdempotencyKey(ctx), cents)
 	}, stream.PerKey(), stream.CallTimeout(5*time.Second))
 	receipts.To(lines)
@@ -219,16 +219,16 @@ func ExampleAsync() {
 	// Output: ann charged 5 under a key of 32 digits
 }
 
-func ExampleMapKey() {
+func ExampleStream_MapKey() {
 	t := stream.NewTopology()
-	stream.MapKey(stream.From(t, payments), "by-name", strings.ToLower).Count("payments-made").To(results)
+	t.From(payments).MapKey("by-name", strings.ToLower).Count("payments-made").To(results)
 	try(t, payments, results, "Ann ANN", 5, 30)
 	// Output: ann 2
 }
 
-func ExampleGroupBy() {
+func ExampleStream_GroupBy() {
 	t := stream.NewTopology()
-	bySize := stream.GroupBy(stream.From(t, payments), "by-size", func(_ string, cents int64) string {
+	bySize := t.From(payments).GroupBy("by-size", func(_ string, cents int64) string {
 		if cents >= 100 {
 			return "large"
 		}
@@ -243,7 +243,7 @@ func ExampleGroupBy() {
 
 func ExampleStream_Repartition() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Repartition("wide", 12).Peek(func(r processor.Record[string, int64]) {
+	t.From(payments).Repartition("wide", 12).Peek(func(r processor.Record[string, int64]) {
 		fmt.Println(r.Source.Topic, r.Source.Partition)
 	}).To(results)
 	try(t, payments, results, "abc", 5)
@@ -254,7 +254,7 @@ func ExampleStream_Repartition() {
 
 func ExampleStream_Count() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Count("payments-made").To(results)
+	t.From(payments).Count("payments-made").To(results)
 	pay(t)
 	// Output:
 	// ann 2
@@ -263,32 +263,32 @@ func ExampleStream_Count() {
 
 func ExampleStream_Reduce() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Reduce("spent", func(a, b int64) int64 { return a + b }).To(results)
+	t.From(payments).Reduce("spent", func(a, b int64) int64 { return a + b }).To(results)
 	pay(t)
 	// Output:
 	// ann 35
 	// bob 120
 }
 
-func ExampleAggregate() {
+func ExampleStream_Aggregate() {
 	type mean struct{ Sum, N int64 }
 	t := stream.NewTopology()
-	means := stream.Aggregate(stream.From(t, payments), "means",
+	means := t.From(payments).Aggregate("means",
 		func(m mean, cents int64) (mean, error) { return mean{m.Sum + cents, m.N + 1}, nil },
 		func(a, b mean) mean { return mean{a.Sum + b.Sum, a.N + b.N} })
-	stream.Map(means.Stream(), func(_ string, m mean) (int64, error) { return m.Sum / m.N, nil }).To(results)
+	means.Stream().Map(func(_ string, m mean) (int64, error) { return m.Sum / m.N, nil }).To(results)
 	pay(t)
 	// Output:
 	// ann 17
 	// bob 120
 }
 
-func ExampleProcess() {
+func ExampleStream_Process() {
 	t := stream.NewTopology()
 	highest := store.New("highest", serde.String, serde.Int64)
 
 	// This passes on each payment that beats all before it for its key.
-	records := stream.Process(stream.From(t, payments), "records", func() processor.Func[string, int64, int64] {
+	records := t.From(payments).Process("records", func() processor.Func[string, int64, int64] {
 		return func(c *processor.Context[string, int64], r processor.Record[string, int64]) error {
 			if best, ok := highest.Get(c, r.Key); !r.Tombstone && (!ok || r.Value > best) {
 				highest.Put(c, r.Key, r.Value)
@@ -305,10 +305,10 @@ func ExampleProcess() {
 }
 
 // A customer's payments are held until one of 100 or more comes.
-func ExampleProcess_range() {
+func ExampleStream_Process_range() {
 	held := store.New("held", serde.String, serde.Int64)
 	t := stream.NewTopology()
-	stream.Process(stream.From(t, payments), "hold", func() processor.Func[string, int64, int64] {
+	t.From(payments).Process("hold", func() processor.Func[string, int64, int64] {
 		return func(c *processor.Context[string, int64], r processor.Record[string, int64]) error {
 			held.Put(c, fmt.Sprintf("%s/%019d", r.Key, r.Source.Offset), r.Value)
 			if r.Value < 100 {
@@ -330,7 +330,7 @@ func ExampleProcess_range() {
 
 func ExampleTopology_Describe() {
 	t := stream.NewTopology()
-	stream.MapKey(stream.From(t, payments), "by-name", strings.ToLower).Count("totals").To(results)
+	t.From(payments).MapKey("by-name", strings.ToLower).Count("totals").To(results)
 	plan, err := t.Describe()
 	if err != nil {
 		log.Fatal(err)
@@ -356,8 +356,8 @@ func ExampleStream_Into() {
 	ledger := postgres.Append(db, "ledger", func(account string, cents int64) (entry, error) { return entry{account, cents}, nil })
 
 	t := stream.NewTopology()
-	stream.From(t, payments).Into("ledger", ledger)
-	for _, r := range streamtest.Sunk[string, int64](run(t, annPays...), "ledger") {
+	t.From(payments).Into("ledger", ledger)
+	for _, r := range run(t, annPays...).Sunk[string, int64]("ledger") {
 		fmt.Println(r.Key, r.Value)
 	}
 	// Output:
@@ -378,11 +378,11 @@ func ExampleTable_Into() {
 
 	t := stream.NewTopology()
 	// The balances commit with the offsets of the payments, and nothing is written to Kafka.
-	stream.From(t, payments).Reduce("balances", func(a, b int64) int64 { return a + b }, store.Local()).Into("rows", sink)
+	t.From(payments).Reduce("balances", func(a, b int64) int64 { return a + b }, store.Local()).Into("rows", sink)
 
 	plan, _ := t.Describe()
 	fmt.Println(strings.Contains(plan, "commits to postgres"), strings.Contains(plan, "kafka"))
-	for _, r := range streamtest.Sunk[string, int64](run(t, annPays...), "rows") {
+	for _, r := range run(t, annPays...).Sunk[string, int64]("rows") {
 		fmt.Println(r.Key, r.Value)
 	}
 	// Output:
@@ -392,7 +392,7 @@ func ExampleTable_Into() {
 
 func ExampleStream_WithCodecs() {
 	t := stream.NewTopology()
-	stream.From(t, payments).WithCodecs(nil, serde.JSON[int64]()).Table("last-payments").To(results)
+	t.From(payments).WithCodecs(nil, serde.JSON[int64]()).Table("last-payments").To(results)
 	plan, err := t.Describe()
 	if err != nil {
 		log.Fatal(err)
@@ -416,7 +416,7 @@ func ExampleTopic_WithTime() {
 	logins := stream.NewTopic("logins", serde.String, serde.Int64).
 		WithTime(func(_ string, seconds int64) time.Time { return time.Unix(seconds, 0) })
 	t := stream.NewTopology()
-	stream.From(t, logins).Peek(func(r processor.Record[string, int64]) { fmt.Println(r.Time) }).To(results)
+	t.From(logins).Peek(func(r processor.Record[string, int64]) { fmt.Println(r.Time) }).To(results)
 	try(t, logins, results, "ann", 1714564800)
 	// Output:
 	// 2024-05-01 12:00:00 +0000 UTC
@@ -435,7 +435,7 @@ type timed struct {
 func run(t *stream.Topology, records ...timed) *streamtest.Driver {
 	d := streamtest.New(nil, t, stream.Config{}, 1)
 	for _, r := range records {
-		streamtest.Send(d, r.topic, r.key, r.cents, noon.Add(time.Duration(r.minute)*time.Minute))
+		d.Send(r.topic, r.key, r.cents, noon.Add(time.Duration(r.minute)*time.Minute))
 	}
 	if err := d.Drain(); err != nil {
 		fmt.Println(err)
@@ -449,7 +449,7 @@ func play[K, V any](t *stream.Topology, to stream.Topic[K, V], records ...timed)
 	if err := d.Advance(processor.EventTime, time.Hour); err != nil {
 		fmt.Println(err)
 	}
-	for _, r := range streamtest.Read(d, to) {
+	for _, r := range d.Read(to) {
 		if w, ok := any(r.Key).(stream.Windowed[string]); ok {
 			fmt.Println(w.Key, w.Start.Format("15:04"), w.End.Format("15:04"), r.Value)
 		} else {
@@ -465,16 +465,16 @@ var annPays = []timed{{payments, "ann", 5, 1}, {payments, "ann", 30, 4}, {paymen
 func spend(w stream.Windows) {
 	spent := stream.NewTopic("spent", stream.WindowedCodec(serde.String, w), serde.Int64)
 	t := stream.NewTopology()
-	stream.Window(stream.From(t, payments), w).Reduce("spent", func(a, b int64) int64 { return a + b }).To(spent)
+	t.From(payments).Window(w).Reduce("spent", func(a, b int64) int64 { return a + b }).To(spent)
 	play(t, spent, annPays...)
 }
 
-func ExampleWindow() {
+func ExampleStream_Window() {
 	windows := stream.Tumbling(10 * time.Minute).Grace(time.Minute).Final()
 	made := stream.NewTopic("payments-made", stream.WindowedCodec(serde.String, windows), serde.Int64)
 
 	t := stream.NewTopology()
-	stream.Window(stream.From(t, payments), windows).Count("made").To(made)
+	t.From(payments).Window(windows).Count("made").To(made)
 	play(t, made, annPays...)
 	// Output:
 	// ann 12:00 12:10 2
@@ -493,7 +493,7 @@ func ExampleWindows_Grace() {
 	windows := stream.Tumbling(10 * time.Minute).Grace(5 * time.Minute).Final()
 	made := stream.NewTopic("payments-made", stream.WindowedCodec(serde.String, windows), serde.Int64)
 	t := stream.NewTopology()
-	stream.Window(stream.From(t, payments), windows).Count("made").To(made)
+	t.From(payments).Window(windows).Count("made").To(made)
 	play(t, made, append(annPays, timed{payments, "ann", 7, 9})...)
 	// Output:
 	// ann 12:00 12:10 3
@@ -504,14 +504,14 @@ func ExampleWindows_Final() {
 	windows := stream.Tumbling(10 * time.Minute).Final()
 	made := stream.NewTopic("payments-made", stream.WindowedCodec(serde.String, windows), serde.Int64)
 	t := stream.NewTopology()
-	stream.Window(stream.From(t, payments), windows).Count("made").To(made)
+	t.From(payments).Window(windows).Count("made").To(made)
 
 	d := streamtest.New(nil, t, stream.Config{}, 1)
-	streamtest.Send(d, payments, "ann", 5, noon)
+	d.Send(payments, "ann", 5, noon)
 	if err := d.Advance(processor.EventTime, time.Hour); err != nil {
 		log.Fatal(err)
 	}
-	for _, r := range streamtest.Read(d, made) {
+	for _, r := range d.Read(made) {
 		fmt.Println(r.Key.Key, r.Value, r.Time.Format("15:04:05.000"))
 	}
 	// Output: ann 1 12:09:59.999
@@ -543,8 +543,8 @@ func ExampleSessions() {
 
 func ExampleStream_Late() {
 	t := stream.NewTopology()
-	paid := stream.From(t, payments)
-	stream.Window(paid, stream.Tumbling(10*time.Minute)).Count("made")
+	paid := t.From(payments)
+	paid.Window(stream.Tumbling(10 * time.Minute)).Count("made")
 	paid.Late().To(results)
 	play(t, results, timed{payments, "ann", 5, 12}, timed{payments, "bob", 120, 9})
 	// Output: 12:09 bob 120
@@ -552,7 +552,7 @@ func ExampleStream_Late() {
 
 func ExampleStream_Distinct() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Distinct("once", 10*time.Minute).To(results)
+	t.From(payments).Distinct("once", 10*time.Minute).To(results)
 	play(t, results, annPays...)
 	// Output:
 	// 12:01 ann 5
@@ -562,18 +562,18 @@ func ExampleStream_Distinct() {
 // trade is an order that is paid, one that is not, and a payment for no order.
 var trade = []timed{{orders, "ann", 50, 0}, {orders, "bob", 70, 1}, {payments, "ann", 45, 3}, {payments, "eve", 9, 4}}
 
-func ExampleJoin() {
+func ExampleStream_Join() {
 	t := stream.NewTopology()
-	stream.Join(stream.From(t, orders), stream.From(t, payments), "owed", stream.Within(10*time.Minute),
+	t.From(orders).Join(t.From(payments), "owed", stream.Within(10*time.Minute),
 		func(price, paid int64) (int64, error) { return price - paid, nil }).To(results)
 	play(t, results, trade...)
 	// Output: 12:03 ann 5
 }
 
-func ExampleLeftJoin() {
+func ExampleStream_LeftJoin() {
 	t := stream.NewTopology()
 	span := stream.Within(10 * time.Minute).Grace(time.Minute)
-	owed := stream.LeftJoin(stream.From(t, orders), stream.From(t, payments), "owed", span, func(price int64, paid *int64) (int64, error) {
+	owed := t.From(orders).LeftJoin(t.From(payments), "owed", span, func(price int64, paid *int64) (int64, error) {
 		if paid == nil {
 			return price, nil // no payment came
 		}
@@ -586,9 +586,9 @@ func ExampleLeftJoin() {
 	// 12:01 bob 70
 }
 
-func ExampleOuterJoin() {
+func ExampleStream_OuterJoin() {
 	t := stream.NewTopology()
-	stream.OuterJoin(stream.From(t, orders), stream.From(t, payments), "strays", stream.Within(10*time.Minute),
+	t.From(orders).OuterJoin(t.From(payments), "strays", stream.Within(10*time.Minute),
 		func(price, paid *int64) (string, error) {
 			switch {
 			case paid == nil:
@@ -606,7 +606,7 @@ func ExampleOuterJoin() {
 
 func ExampleStream_Table() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Table("last-payments").To(results)
+	t.From(payments).Table("last-payments").To(results)
 	pay(t)
 	// Output:
 	// ann 30
@@ -616,7 +616,7 @@ func ExampleStream_Table() {
 // The count starts again after five minutes without a payment.
 func ExampleStream_Count_expiry() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Count("streaks", store.TTL(5*time.Minute), store.EveryUpdate()).To(results)
+	t.From(payments).Count("streaks", store.TTL(5*time.Minute), store.EveryUpdate()).To(results)
 	play(t, results, timed{payments, "ann", 5, 1}, timed{payments, "ann", 30, 4}, timed{payments, "bob", 120, 10}, timed{payments, "ann", 100, 12})
 	// Output:
 	// 12:01 ann 1
@@ -628,22 +628,22 @@ func ExampleStream_Count_expiry() {
 // A key is written once for each commit in which it changed.
 func ExampleTable_To() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Table("last-payments").To(results)
+	t.From(payments).Table("last-payments").To(results)
 	play(t, results, annPays...)
 	// Output: 12:12 ann 100
 }
 
 func ExampleTable_Stream() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Count("payments-made").Stream().Filter(func(_ string, n int64) bool { return n > 1 }).To(results)
+	t.From(payments).Count("payments-made").Stream().Filter(func(_ string, n int64) bool { return n > 1 }).To(results)
 	pay(t)
 	// Output: ann 2
 }
 
 func ExampleTable_Store() {
 	t := stream.NewTopology()
-	allowed := stream.From(t, limits).Table("limits").Store()
-	stream.Process(stream.From(t, payments), "over-limit", func() processor.Func[string, int64, int64] {
+	allowed := t.From(limits).Table("limits").Store()
+	t.From(payments).Process("over-limit", func() processor.Func[string, int64, int64] {
 		return func(c *processor.Context[string, int64], r processor.Record[string, int64]) error {
 			if limit, _ := allowed.Get(c, r.Key); r.Value > limit {
 				c.Emit(r.Value)
@@ -655,10 +655,10 @@ func ExampleTable_Store() {
 	// Output: 12:12 ann 100
 }
 
-func ExampleLookup() {
+func ExampleStream_Lookup() {
 	fees := stream.NewTopic("fees", serde.String, serde.Int64)
 	t := stream.NewTopology()
-	stream.Lookup(stream.From(t, payments), stream.From(t, fees).Table("fees"), "net", func(cents int64, fee *int64) (int64, error) {
+	t.From(payments).Lookup(t.From(fees).Table("fees"), "net", func(cents int64, fee *int64) (int64, error) {
 		if fee == nil {
 			return cents, nil
 		}
@@ -684,9 +684,9 @@ func (reminder) OnTimer(c *processor.Context[string, string], t processor.Timer[
 	return nil
 }
 
-func ExampleProcess_timers() {
+func ExampleStream_Process_timers() {
 	t := stream.NewTopology()
-	stream.Process(stream.From(t, payments), "reminders", func() reminder { return reminder{} }).To(lines)
+	t.From(payments).Process("reminders", func() reminder { return reminder{} }).To(lines)
 	play(t, lines, timed{payments, "ann", 5, 1}, timed{payments, "bob", 120, 2}, timed{payments, "ann", 30, 4})
 	// Output:
 	// 12:07 bob is quiet
@@ -695,7 +695,7 @@ func ExampleProcess_timers() {
 
 func ExampleTable_Filter() {
 	t := stream.NewTopology()
-	stream.From(t, balances).Table("balances").Filter(func(_ string, cents int64) bool { return cents < 0 }).Stream().
+	t.From(balances).Table("balances").Filter(func(_ string, cents int64) bool { return cents < 0 }).Stream().
 		Peek(func(r processor.Record[string, int64]) { fmt.Println(r.Key, "is overdrawn:", !r.Tombstone) }).
 		DropTombstones().To(results)
 	try(t, balances, results, "ann bob", -5, 120)
@@ -705,9 +705,9 @@ func ExampleTable_Filter() {
 	// ann -5
 }
 
-func ExampleMapTable() {
+func ExampleTable_Map() {
 	t := stream.NewTopology()
-	stream.MapTable(stream.From(t, payments).Table("last-payments"), func(_ string, cents int64) (int64, error) { return cents / 10, nil }).To(results)
+	t.From(payments).Table("last-payments").Map(func(_ string, cents int64) (int64, error) { return cents / 10, nil }).To(results)
 	pay(t)
 	// Output:
 	// ann 3
@@ -717,7 +717,7 @@ func ExampleMapTable() {
 func ExampleTable_WithCodecs() {
 	t := stream.NewTopology()
 	// The throttle stores the rows that it holds back as JSON.
-	stream.From(t, payments).Table("last-payments").WithCodecs(nil, serde.JSON[int64]()).Throttle("hourly", time.Hour).To(results)
+	t.From(payments).Table("last-payments").WithCodecs(nil, serde.JSON[int64]()).Throttle("hourly", time.Hour).To(results)
 	play(t, results, annPays...)
 	// Output:
 	// 12:12 ann 100
@@ -725,7 +725,7 @@ func ExampleTable_WithCodecs() {
 
 func ExampleTable_Throttle() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Count("payments-made", store.EveryUpdate()).Throttle("calm", 3*time.Minute).To(results)
+	t.From(payments).Count("payments-made", store.EveryUpdate()).Throttle("calm", 3*time.Minute).To(results)
 	play(t, results, annPays...)
 	// Output:
 	// 12:04 ann 2
@@ -734,7 +734,7 @@ func ExampleTable_Throttle() {
 
 func ExampleStream_Count_everyUpdate() {
 	t := stream.NewTopology()
-	stream.From(t, payments).Count("payments-made", store.EveryUpdate()).To(results)
+	t.From(payments).Count("payments-made", store.EveryUpdate()).To(results)
 	pay(t)
 	// Output:
 	// ann 1
@@ -745,7 +745,7 @@ func ExampleStream_Count_everyUpdate() {
 // charged takes the fee that held when a payment was made off it.
 func charged(payments, fees stream.Stream[string, int64]) stream.Stream[string, int64] {
 	table := fees.Table("fees", store.History(24*time.Hour))
-	return stream.Lookup(payments, table, "net", func(cents int64, fee *int64) (int64, error) {
+	return payments.Lookup(table, "net", func(cents int64, fee *int64) (int64, error) {
 		if fee == nil {
 			return cents, nil
 		}
@@ -753,10 +753,10 @@ func charged(payments, fees stream.Stream[string, int64]) stream.Stream[string, 
 	})
 }
 
-func ExampleLookup_history() {
+func ExampleStream_Lookup_history() {
 	fees := stream.NewTopic("fees", serde.String, serde.Int64)
 	t := stream.NewTopology()
-	charged(stream.From(t, payments), stream.From(t, fees)).To(results)
+	charged(t.From(payments), t.From(fees)).To(results)
 	play(t, results, timed{fees, "ann", 1, 0}, timed{fees, "ann", 2, 10}, timed{payments, "ann", 100, 12}, timed{payments, "ann", 30, 4})
 	// Output:
 	// 12:12 ann 98
@@ -771,14 +771,14 @@ func bySign(balances stream.Table[string, int64]) stream.Table[string, int64] {
 		}
 		return "held"
 	}
-	return stream.Regroup(balances, "by-sign", sign,
+	return balances.Regroup("by-sign", sign,
 		func(sum, cents int64) (int64, error) { return sum + cents, nil },
 		func(sum, cents int64) (int64, error) { return sum - cents, nil })
 }
 
-func ExampleRegroup() {
+func ExampleTable_Regroup() {
 	t := stream.NewTopology()
-	bySign(stream.From(t, balances).Table("balances", store.EveryUpdate())).To(results)
+	bySign(t.From(balances).Table("balances", store.EveryUpdate())).To(results)
 	try(t, balances, results, "ann bob ann", 5, 120, -30)
 	// Output:
 	// held 120
@@ -787,7 +787,7 @@ func ExampleRegroup() {
 
 // headroom is what each account that has a balance and a limit may still spend.
 func headroom(balances, limits stream.Table[string, int64]) stream.Table[string, int64] {
-	return stream.JoinTables(balances, limits, "headroom", func(balance, limit *int64) (int64, error) {
+	return balances.Join(limits, "headroom", func(balance, limit *int64) (int64, error) {
 		if balance == nil || limit == nil {
 			return 0, stream.Skip
 		}
@@ -795,9 +795,9 @@ func headroom(balances, limits stream.Table[string, int64]) stream.Table[string,
 	})
 }
 
-func ExampleJoinTables() {
+func ExampleTable_Join() {
 	t := stream.NewTopology()
-	headroom(stream.From(t, balances).Table("balances"), stream.From(t, limits).Table("limits")).To(results)
+	headroom(t.From(balances).Table("balances"), t.From(limits).Table("limits")).To(results)
 	play(t, results, timed{balances, "ann", -5, 1}, timed{balances, "bob", 120, 2}, timed{limits, "ann", 100, 3})
 	// Output:
 	// 12:03 ann 95
@@ -806,7 +806,7 @@ func ExampleJoinTables() {
 // prices has the price of each order, which names a product.
 func prices(orders stream.Table[string, string], products stream.Table[string, int64]) stream.Table[string, int64] {
 	product := func(_, name string) (string, bool) { return name, name != "" }
-	return stream.JoinForeign(orders, products, "prices", product, func(_ string, cents *int64) (int64, error) {
+	return orders.JoinForeign(products, "prices", product, func(_ string, cents *int64) (int64, error) {
 		if cents == nil {
 			return 0, stream.Skip
 		}
@@ -814,22 +814,22 @@ func prices(orders stream.Table[string, string], products stream.Table[string, i
 	})
 }
 
-func ExampleJoinForeign() {
+func ExampleTable_JoinForeign() {
 	products := stream.NewTopic("products", serde.String, serde.Int64)
 	t := stream.NewTopology()
-	prices(stream.From(t, lines).Table("orders"), stream.From(t, products).Table("products")).To(results)
+	prices(t.From(lines).Table("orders"), t.From(products).Table("products")).To(results)
 
 	d := streamtest.New(nil, t, stream.Config{}, 1)
-	streamtest.Send(d, lines, "order-1", "tea", noon)
-	streamtest.Send(d, lines, "order-2", "tea", noon)
-	streamtest.Send(d, lines, "order-3", "cake", noon)
+	d.Send(lines, "order-1", "tea", noon)
+	d.Send(lines, "order-2", "tea", noon)
+	d.Send(lines, "order-3", "cake", noon)
 	for _, cents := range []int64{250, 280} {
-		streamtest.Send(d, products, "tea", cents, noon)
+		d.Send(products, "tea", cents, noon)
 		if err := d.Drain(); err != nil {
 			fmt.Println(err)
 		}
 	}
-	for _, r := range streamtest.Read(d, results) {
+	for _, r := range d.Read(results) {
 		fmt.Println(r.Key, r.Value)
 	}
 	// Output:
@@ -843,17 +843,17 @@ type account struct{ Ordered, Paid int64 }
 
 // accounts folds two streams into one row for each key.
 func accounts(orders, payments stream.Stream[string, int64]) stream.Table[string, account] {
-	ordered := stream.Map(orders, func(_ string, cents int64) (account, error) { return account{Ordered: cents}, nil })
-	paid := stream.Map(payments, func(_ string, cents int64) (account, error) { return account{Paid: cents}, nil })
-	return stream.Aggregate(ordered.Merge(paid), "accounts", func(sum, a account) (account, error) {
+	ordered := orders.Map(func(_ string, cents int64) (account, error) { return account{Ordered: cents}, nil })
+	paid := payments.Map(func(_ string, cents int64) (account, error) { return account{Paid: cents}, nil })
+	return ordered.Merge(paid).Aggregate("accounts", func(sum, a account) (account, error) {
 		return account{sum.Ordered + a.Ordered, sum.Paid + a.Paid}, nil
 	}, nil)
 }
 
-func ExampleAggregate_cogroup() {
+func ExampleStream_Aggregate_cogroup() {
 	out := stream.NewTopic("accounts", serde.String, serde.JSON[account]())
 	t := stream.NewTopology()
-	accounts(stream.From(t, orders), stream.From(t, payments)).To(out)
+	accounts(t.From(orders), t.From(payments)).To(out)
 	play(t, out, append(annPays, timed{orders, "ann", 150, 0}, timed{orders, "bob", 70, 2})...)
 	// Output:
 	// 12:12 ann {150 135}
@@ -862,7 +862,7 @@ func ExampleAggregate_cogroup() {
 
 func ExampleTopic_WithRoute() {
 	t := stream.NewTopology()
-	stream.From(t, payments).To(results.WithRoute(func(r processor.Record[string, int64]) string {
+	t.From(payments).To(results.WithRoute(func(r processor.Record[string, int64]) string {
 		if r.Value >= 100 {
 			return "large-payments"
 		}
@@ -873,23 +873,23 @@ func ExampleTopic_WithRoute() {
 }
 
 // Every instance has the whole table, and can be asked for any key.
-func ExampleGlobal() {
+func ExampleTopology_Global() {
 	t := stream.NewTopology()
-	allowed := stream.Global(t, limits, "limits")
-	stream.From(t, payments).To(results)
+	allowed := t.Global(limits, "limits")
+	t.From(payments).To(results)
 
 	app := run(t, timed{limits, "ann", 50, 0}, timed{limits, "ann", 80, 1}).App()
-	fmt.Println(stream.Get(context.Background(), app, allowed.Store(), "ann"))
+	fmt.Println(app.Get(context.Background(), allowed.Store(), "ann"))
 	// Output: 80 true <nil>
 }
 
-func ExampleLookupGlobal() {
+func ExampleStream_LookupGlobal() {
 	sales, codes := stream.NewTopic("sales", serde.String, serde.String), stream.NewTopic("countries", serde.String, serde.String)
 	located := stream.NewTopic("located", serde.String, serde.String)
 
 	t := stream.NewTopology()
-	countries := stream.Global(t, codes, "countries")
-	stream.LookupGlobal(stream.From(t, sales), countries, "country",
+	countries := t.Global(codes, "countries")
+	t.From(sales).LookupGlobal(countries, "country",
 		func(_, code string) (string, bool) { return code, code != "" },
 		func(code string, name *string) (string, error) {
 			if name == nil {
@@ -899,24 +899,24 @@ func ExampleLookupGlobal() {
 		}).To(located)
 
 	d := streamtest.New(nil, t, stream.Config{}, 2)
-	streamtest.Send(d, codes, "NO", "Norway", noon)
-	streamtest.Send(d, sales, "order-1", "NO", noon)
-	streamtest.Send(d, sales, "order-2", "XX", noon)
+	d.Send(codes, "NO", "Norway", noon)
+	d.Send(sales, "order-1", "NO", noon)
+	d.Send(sales, "order-2", "XX", noon)
 	if err := d.Drain(); err != nil {
 		log.Fatal(err)
 	}
-	for _, r := range streamtest.Read(d, located) {
+	for _, r := range d.Read(located) {
 		fmt.Println(r.Key, r.Value)
 	}
 	// Output: order-1 Norway
 }
 
-func ExampleGet() {
+func ExampleApp_Get() {
 	t := stream.NewTopology()
-	totals := stream.From(t, payments).Count("totals").Store()
+	totals := t.From(payments).Count("totals").Store()
 	ctx, app := context.Background(), run(t, annPays...).App()
 
-	n, found, err := stream.Get(ctx, app, totals, "ann")
+	n, found, err := app.Get(ctx, totals, "ann")
 	if elsewhere, ok := errors.AsType[*stream.NotHereError](err); ok {
 		fmt.Println("ask", elsewhere.Owner) // or, if that is empty, try again soon
 	}
@@ -924,21 +924,21 @@ func ExampleGet() {
 	// Output: 3 true <nil>
 }
 
-func ExampleGetAt() {
+func ExampleApp_GetAt() {
 	t := stream.NewTopology()
-	last := stream.From(t, payments).Table("last-payments", store.History(time.Hour)).Store()
+	last := t.From(payments).Table("last-payments", store.History(time.Hour)).Store()
 	app := run(t, annPays...).App()
-	fmt.Println(stream.GetAt(context.Background(), app, last, "ann", noon.Add(10*time.Minute)))
+	fmt.Println(app.GetAt(context.Background(), last, "ann", noon.Add(10*time.Minute)))
 	// Output: 30 true <nil>
 }
 
-func ExampleGetWindows() {
+func ExampleApp_GetWindows() {
 	t := stream.NewTopology()
-	perMinute := stream.Window(stream.From(t, payments), stream.Tumbling(time.Minute)).Count("per-minute")
+	perMinute := t.From(payments).Window(stream.Tumbling(time.Minute)).Count("per-minute")
 	lastDay := perMinute.Stream().Table("last-day", store.TTL(24*time.Hour)).Store()
 	ctx, app := context.Background(), run(t, annPays...).App()
 
-	minutes, err := stream.GetWindows(ctx, app, lastDay, "ann", noon.Add(-time.Hour), time.Time{})
+	minutes, err := app.GetWindows(ctx, lastDay, "ann", noon.Add(-time.Hour), time.Time{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -951,12 +951,12 @@ func ExampleGetWindows() {
 	// 12:12 1
 }
 
-func ExampleScan() {
+func ExampleApp_Scan() {
 	t := stream.NewTopology()
-	last := stream.From(t, payments).Table("last-payments").Store()
+	last := t.From(payments).Table("last-payments").Store()
 	app := run(t, timed{payments, "eve", 9, 1}, timed{payments, "ann", 5, 2}, timed{payments, "bob", 120, 3}).App()
 
-	for row, err := range stream.Scan(context.Background(), app, last, new("b"), nil) {
+	for row, err := range app.Scan(context.Background(), last, new("b"), nil) {
 		fmt.Println(row.Key, row.Value, err)
 	}
 	// Output:
@@ -964,14 +964,14 @@ func ExampleScan() {
 	// eve 9 <nil>
 }
 
-func ExampleLocate() {
+func ExampleApp_Locate() {
 	t := stream.NewTopology()
-	totals := stream.From(t, payments).Count("totals").Store()
+	totals := t.From(payments).Count("totals").Store()
 	d := streamtest.New(nil, t, stream.Config{}, 12)
 	if err := d.Drain(); err != nil {
 		log.Fatal(err)
 	}
-	at, err := stream.Locate(context.Background(), d.App(), totals, "abc")
+	at, err := d.App().Locate(context.Background(), totals, "abc")
 	fmt.Println(at.Partition, at.Here, err)
 	// Output: 3 true <nil>
 }

@@ -11,9 +11,9 @@ import (
 
 func TestPriority(t *testing.T) {
 	topology := stream.NewTopology()
-	stream.From(topology, input).Merge(stream.From(topology, second.WithPriority(1))).To(output)
+	topology.From(input).Merge(topology.From(second.WithPriority(1))).To(output)
 	d := streamtest.New(t, topology, strict, 1)
-	streamtest.Send(d, second, "k", "urgent", noon.Add(time.Hour))
+	d.Send(second, "k", "urgent", noon.Add(time.Hour))
 	feed(t, d, "k=a k=b")
 	expect(t, "output", written(d, output), "k=urgent k=a k=b")
 }
@@ -21,7 +21,7 @@ func TestPriority(t *testing.T) {
 func TestControlsThatCannotWork(t *testing.T) {
 	from := func(topic stream.Topic[string, string], steps ...func(text) text) *stream.Topology {
 		topology := stream.NewTopology()
-		s := stream.From(topology, topic)
+		s := topology.From(topic)
 		for _, step := range steps {
 			s = step(s)
 		}
@@ -31,7 +31,7 @@ func TestControlsThatCannotWork(t *testing.T) {
 	local := func(s text) text { return history(s, store.Local()) }
 	distinct := func(s text) text { return s.Distinct("once", time.Minute) }
 	prioritised := stream.NewTopology()
-	distinct(stream.From(prioritised, input.WithPriority(1)).Merge(stream.From(prioritised, second))).To(output)
+	distinct(prioritised.From(input.WithPriority(1)).Merge(prioritised.From(second))).To(output)
 	assignors := func(all ...stream.Assignor) stream.Config { return stream.Config{Group: stream.Group{Assignors: all}} }
 
 	for want, c := range map[string]struct {

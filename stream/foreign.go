@@ -12,19 +12,20 @@ import (
 	"github.com/penstock-go/penstock/store"
 )
 
-// JoinForeign joins each row of l with the row of r whose key by gives, or with nil
+// JoinForeign joins each row of t with the row of right whose key by gives, or with nil
 // if there is none or by returns false. With [Skip] the key has no row, which makes
-// this an inner join. Results have l's keys, and are kept in a store of that name.
+// this an inner join. Results have t's keys, and are kept in a store of that name.
 // The tables need not be partitioned alike.
 //
-// Results follow the changes of both tables, but those of r take a few commits, as
+// Results follow the changes of both tables, but those of right take a few commits, as
 // does a row that is the first of its task to refer to a key. A key keeps its
 // result meanwhile. By must give the same answer each time, and f may keep its
 // pointer. Neither table may have a [store.TTL].
 //
-// The one option is [store.EveryUpdate]. If l has it too, an error from f or a later
+// The one option is [store.EveryUpdate]. If t has it too, an error from f or a later
 // step can be a dead letter, and the key keeps its result. Otherwise it may stop the app.
-func JoinForeign[K, L, FK, R, O any](l Table[K, L], r Table[FK, R], name string, by func(K, L) (FK, bool), f func(L, *R) (O, error), options ...store.Option) Table[K, O] {
+func (t Table[K, V]) JoinForeign[FK, R, O any](right Table[FK, R], name string, by func(K, V) (FK, bool), f func(V, *R) (O, error), options ...store.Option) Table[K, O] {
+	l, r := t, right
 	g, keys := l.updates.out.graph, l.rows.keys
 	n := &plan.Node{Label: "JoinForeign " + name}
 	needFunc(g, n.Label, by)
@@ -48,22 +49,22 @@ func JoinForeign[K, L, FK, R, O any](l Table[K, L], r Table[FK, R], name string,
 	// F is given copies, so its results share nothing with the tables.
 	results := Stream[K, O]{out: out, codecs: operator.Codecs[K, O]{Keys: keys, Values: inherit[O](l.updates.codecs.Values)}}.Table(name, options...)
 	left, rightCopies := l.side(name), r.copies(name)
-	var lefts serde.Codec[L]
+	var lefts serde.Codec[V]
 	if results.rows.everyUpdate {
 		lefts = resolve(g, name, l.updates.codecs.Values, false)
 	}
-	joiner := func(t *task.Task) *operator.ForeignJoiner[K, L, R, O] {
-		return task.Shared(t, n, func() *operator.ForeignJoiner[K, L, R, O] {
+	joiner := func(t *task.Task) *operator.ForeignJoiner[K, V, R, O] {
+		return task.Shared(t, n, func() *operator.ForeignJoiner[K, V, R, O] {
 			l.rows.beside(t, stores.Links, opaque.Open(results.def))
 			foreign := operator.Encoder[FK]{Codec: rights.Keys}
-			join := operator.Foreign[K, L, R, O]{
+			join := operator.Foreign[K, V, R, O]{
 				ForeignStores: stores, Task: t, Name: n.Label, EveryUpdate: results.rows.everyUpdate, Lefts: lefts,
 				Keys: keys, Left: left(t), Rights: rights.Values, RightCopies: rightCopies, Subscriptions: in(t, subscriptions.declared, subscriptions.topic),
-				By: func(k K, v L) ([]byte, error) {
+				By: func(k K, v V) ([]byte, error) {
 					to, ok := by(k, v)
 					return foreign.Encode(to, !ok)
 				},
-				Join: func(l *L, r *R) (O, error) { return f(*l, r) },
+				Join: func(l *V, r *R) (O, error) { return f(*l, r) },
 				Next: out.build(t), Results: results.rows.open(t),
 			}
 			if n.FeedsTime {
@@ -72,7 +73,7 @@ func JoinForeign[K, L, FK, R, O any](l Table[K, L], r Table[FK, R], name string,
 			return join.Build()
 		})
 	}
-	l.updates.out.feed(n, func(t *task.Task) task.Next[K, L] { return joiner(t).Update })
+	l.updates.out.feed(n, func(t *task.Task) task.Next[K, V] { return joiner(t).Update })
 	read(g, answers.declared, answers.topic).feed(n, func(t *task.Task) task.Next[[]byte, []byte] { return joiner(t).Answer })
 	return results
 }

@@ -26,7 +26,7 @@ type GlobalTable[K, V any] struct {
 //
 // The only option is [store.History]. Without it a lookup finds whatever row the
 // table has at that moment, so work that is done again may find another.
-func Global[K, V any](t *Topology, topic Topic[K, V], name string, options ...store.Option) GlobalTable[K, V] {
+func (t *Topology) Global[K, V any](topic Topic[K, V], name string, options ...store.Option) GlobalTable[K, V] {
 	g, codecs := t.graph(), topic.topic.Codecs
 	label := named(g, "Global", name).Label
 	topic.declare(g)
@@ -53,7 +53,7 @@ func Global[K, V any](t *Topology, topic Topic[K, V], name string, options ...st
 	return GlobalTable[K, V]{g, table, codecs, def}
 }
 
-// Store returns the table's store, for queries such as [Get]. Every instance can
+// Store returns the table's store, for queries such as [App.Get]. Every instance can
 // answer them, once it has loaded the table.
 func (t GlobalTable[K, V]) Store() store.Def[K, V] { return t.def }
 
@@ -65,7 +65,7 @@ func (t GlobalTable[K, V]) Store() store.Def[K, V] { return t.def }
 // If the table keeps a [store.History], a record finds the row that held at its own
 // time, and waits while the table lags behind that. It is late if that row may have
 // expired.
-func LookupGlobal[K, V, TK, R, O any](s Stream[K, V], table GlobalTable[TK, R], name string, by func(K, V) (TK, bool), f func(V, *R) (O, error)) Stream[K, O] {
+func (s Stream[K, V]) LookupGlobal[TK, R, O any](table GlobalTable[TK, R], name string, by func(K, V) (TK, bool), f func(V, *R) (O, error)) Stream[K, O] {
 	g := s.out.graph
 	n := named(g, "LookupGlobal", name)
 	needFunc(g, n.Label, by)

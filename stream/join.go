@@ -38,33 +38,33 @@ func (s Span) Grace(d time.Duration) Span {
 	return s
 }
 
-// Join gives a result for each pair of records that have the same key and lie
-// within the span, stamped with the later of their times. F may return [Skip] or
-// [Delete]. In every join:
+// Join gives a result for each pair of a record of s, the left side, and one of
+// right that have the same key and lie within the span. It is stamped with the later
+// of their times. F may return [Skip] or [Delete]. In every join:
 //   - A tombstone drops its side's buffered records of that key. A left one is
 //     also passed on. Lag before a repartition does not change which those are.
 //   - A record without a key has no partner. It becomes a dead letter, unless
 //     its side has results without one.
 //   - Topics that are joined must have the same partition count, key codec and
 //     partitioner. Otherwise the app stops, and asks for a Repartition.
-func Join[K, L, R, O any](l Stream[K, L], r Stream[K, R], name string, span Span, f func(L, R) (O, error)) Stream[K, O] {
-	needFunc(l.out.graph, "Join "+name, f)
-	return join(l, r, "Join", name, span, false, false, func(l *L, r *R) (O, error) { return f(*l, *r) })
+func (s Stream[K, V]) Join[R, O any](right Stream[K, R], name string, span Span, f func(V, R) (O, error)) Stream[K, O] {
+	needFunc(s.out.graph, "Join "+name, f)
+	return join(s, right, "Join", name, span, false, false, func(l *V, r *R) (O, error) { return f(*l, *r) })
 }
 
-// LeftJoin is [Join], and also calls f with nil for a left record that has found
+// LeftJoin is [Stream.Join], and also calls f with nil for a left record that has found
 // no partner when its span and the grace are over. That result has the record's
 // own time, and is never late downstream. A right record that is out of order by
 // more than the grace can still match afterwards. F may keep the pointer.
-func LeftJoin[K, L, R, O any](l Stream[K, L], r Stream[K, R], name string, span Span, f func(L, *R) (O, error)) Stream[K, O] {
-	needFunc(l.out.graph, "LeftJoin "+name, f)
-	return join(l, r, "LeftJoin", name, span, true, false, func(l *L, r *R) (O, error) { return f(*l, r) })
+func (s Stream[K, V]) LeftJoin[R, O any](right Stream[K, R], name string, span Span, f func(V, *R) (O, error)) Stream[K, O] {
+	needFunc(s.out.graph, "LeftJoin "+name, f)
+	return join(s, right, "LeftJoin", name, span, true, false, func(l *V, r *R) (O, error) { return f(*l, r) })
 }
 
-// OuterJoin is [LeftJoin] for both sides.
-func OuterJoin[K, L, R, O any](l Stream[K, L], r Stream[K, R], name string, span Span, f func(*L, *R) (O, error)) Stream[K, O] {
-	needFunc(l.out.graph, "OuterJoin "+name, f)
-	return join(l, r, "OuterJoin", name, span, true, true, f)
+// OuterJoin is [Stream.LeftJoin] for both sides.
+func (s Stream[K, V]) OuterJoin[R, O any](right Stream[K, R], name string, span Span, f func(*V, *R) (O, error)) Stream[K, O] {
+	needFunc(s.out.graph, "OuterJoin "+name, f)
+	return join(s, right, "OuterJoin", name, span, true, true, f)
 }
 
 func join[K, L, R, O any](l Stream[K, L], r Stream[K, R], step, name string, span Span, keepLeft, keepRight bool, f func(*L, *R) (O, error)) Stream[K, O] {

@@ -57,7 +57,7 @@ type Location struct {
 }
 
 // Locate returns where the store has, or would have, k.
-func Locate[K, V any](ctx context.Context, a *App, d store.Def[K, V], k K) (Location, error) {
+func (a *App) Locate[K, V any](ctx context.Context, d store.Def[K, V], k K) (Location, error) {
 	r, err := open(ctx, a, d, nil)
 	if err != nil {
 		return Location{}, queryError(err)

@@ -18,7 +18,7 @@ import (
 // calls open whenever it opens, and so has a processor of its own. If P is
 // [processor.Timed], the step can set timers. A record is processed before the
 // timers that its own time makes due, so it can still replace or cancel them.
-func Process[K, V, R any, P processor.Processor[K, V, R]](s Stream[K, V], name string, open func() P, stores ...store.Ref) Stream[K, R] {
+func (s Stream[K, V]) Process[R any, P processor.Processor[K, V, R]](name string, open func() P, stores ...store.Ref) Stream[K, R] {
 	g := s.out.graph
 	n := named(g, "Process", name)
 	needFunc(g, n.Label, open)

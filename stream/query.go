@@ -20,7 +20,7 @@ type QueryOption struct {
 }
 
 // InPartition sends a query to one partition of the store. It is needed where a
-// [Process] step stores other keys than those of its records.
+// [Stream.Process] step stores other keys than those of its records.
 func InPartition(partition int32) QueryOption {
 	return QueryOption{func(o query.Options) query.Options {
 		o.Partition = partition
@@ -51,7 +51,7 @@ func open[K, V any](ctx context.Context, a *App, d store.Def[K, V], options []Qu
 // queries it may be called from any goroutine at any time, and what it returns is
 // the caller's own. The error is a [*NotHereError] unless this instance runs the
 // key's partition, and has restored it.
-func Get[K, V any](ctx context.Context, a *App, d store.Def[K, V], k K, options ...QueryOption) (v V, found bool, err error) {
+func (a *App) Get[K, V any](ctx context.Context, d store.Def[K, V], k K, options ...QueryOption) (v V, found bool, err error) {
 	r, err := open(ctx, a, d, options)
 	if err != nil {
 		return v, false, queryError(err)
@@ -62,7 +62,7 @@ func Get[K, V any](ctx context.Context, a *App, d store.Def[K, V], k K, options 
 
 // GetAt returns the value that k had at an event time, in a table that keeps a
 // [store.History]. The error is [ErrLate] if that row may have expired.
-func GetAt[K, V any](ctx context.Context, a *App, d store.Def[K, V], k K, at time.Time) (v V, found bool, err error) {
+func (a *App) GetAt[K, V any](ctx context.Context, d store.Def[K, V], k K, at time.Time) (v V, found bool, err error) {
 	r, err := open(ctx, a, d, nil)
 	if err == nil {
 		v, found, err = r.GetAt(ctx, k, max(at.UnixMilli(), -1))
@@ -78,7 +78,7 @@ func GetAt[K, V any](ctx context.Context, a *App, d store.Def[K, V], k K, at tim
 // [InPartition] names, and fails with a [*NotHereError] if any is being restored
 // or moves away. It is no snapshot: each row is as some commit during the scan
 // left it. The windows of an aggregate come in no useful order.
-func Scan[K, V any](ctx context.Context, a *App, d store.Def[K, V], from, to *K, options ...QueryOption) iter.Seq2[processor.Record[K, V], error] {
+func (a *App) Scan[K, V any](ctx context.Context, d store.Def[K, V], from, to *K, options ...QueryOption) iter.Seq2[processor.Record[K, V], error] {
 	return func(yield func(processor.Record[K, V], error) bool) {
 		r, err := open(ctx, a, d, options)
 		if err == nil {
@@ -95,7 +95,7 @@ func Scan[K, V any](ctx context.Context, a *App, d store.Def[K, V], from, to *K,
 //
 // The store of an aggregate has the windows that are open, with what is committed
 // of them so far. To keep closed ones, make a table of its results, and query that.
-func GetWindows[K, V any](ctx context.Context, a *App, d store.Def[Windowed[K], V], k K, from, to time.Time, options ...QueryOption) ([]processor.Record[Windowed[K], V], error) {
+func (a *App) GetWindows[K, V any](ctx context.Context, d store.Def[Windowed[K], V], k K, from, to time.Time, options ...QueryOption) ([]processor.Record[Windowed[K], V], error) {
 	r, err := open(ctx, a, d, options)
 	if err != nil {
 		return nil, queryError(err)

@@ -18,7 +18,7 @@ import (
 // from add can be a dead letter: the row is then in no group until it next changes.
 // One from remove stops the app, since the aggregate would be wrong from then on.
 // The one option is [store.EveryUpdate].
-func Regroup[K, V, G, A any](t Table[K, V], name string, by func(K, V) G, add, remove func(A, V) (A, error), options ...store.Option) Table[G, A] {
+func (t Table[K, V]) Regroup[G, A any](name string, by func(K, V) G, add, remove func(A, V) (A, error), options ...store.Option) Table[G, A] {
 	g := t.updates.out.graph
 	n := named(g, "Regroup", name)
 	needFunc(g, n.Label, by)

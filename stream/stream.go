@@ -102,7 +102,7 @@ func (s Stream[K, V]) Merge(others ...Stream[K, V]) Stream[K, V] {
 
 // Map replaces each value with what f returns, which may be [Skip] or [Delete].
 // Tombstones pass by.
-func Map[K, V, R any](s Stream[K, V], f func(K, V) (R, error)) Stream[K, R] {
+func (s Stream[K, V]) Map[R any](f func(K, V) (R, error)) Stream[K, R] {
 	return withValues(s, then(s.out, calling(s.out.graph, "Map", f), func(t *task.Task, step task.StepID, next task.Next[K, R]) task.Next[K, V] {
 		return operator.Map(t, step, f, next)
 	}))
@@ -110,7 +110,7 @@ func Map[K, V, R any](s Stream[K, V], f func(K, V) (R, error)) Stream[K, R] {
 
 // FlatMap replaces each value with those that f emits before it returns.
 // Tombstones pass by. All that one record causes may come to 32 MiB.
-func FlatMap[K, V, R any](s Stream[K, V], f func(k K, v V, emit func(R)) error) Stream[K, R] {
+func (s Stream[K, V]) FlatMap[R any](f func(k K, v V, emit func(R)) error) Stream[K, R] {
 	out := withValues(s, then(s.out, passing(calling(s.out.graph, "FlatMap", f)), func(t *task.Task, step task.StepID, next task.Next[K, R]) task.Next[K, V] {
 		return operator.FlatMap(t, step, f, next)
 	}))
@@ -120,7 +120,7 @@ func FlatMap[K, V, R any](s Stream[K, V], f func(k K, v V, emit func(R)) error) 
 
 // MapKey replaces each key that is not null, also that of a tombstone. The
 // stream is repartitioned only if a later step keeps state by key.
-func MapKey[K, V, K2 any](s Stream[K, V], name string, f func(K) K2) Stream[K2, V] {
+func (s Stream[K, V]) MapKey[K2 any](name string, f func(K) K2) Stream[K2, V] {
 	n := passing(named(s.out.graph, "MapKey", name))
 	needFunc(s.out.graph, n.Label, f)
 	return withKeys(s, name, then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K2, V]) task.Next[K, V] {
@@ -131,7 +131,7 @@ func MapKey[K, V, K2 any](s Stream[K, V], name string, f func(K) K2) Stream[K2, 
 // GroupBy gives each record the key that f returns. The stream is repartitioned
 // only if a later step keeps state by key. A tombstone has nothing to make a key
 // from, so it becomes a dead letter.
-func GroupBy[K, V, K2 any](s Stream[K, V], name string, f func(K, V) K2) Stream[K2, V] {
+func (s Stream[K, V]) GroupBy[K2 any](name string, f func(K, V) K2) Stream[K2, V] {
 	n := named(s.out.graph, "GroupBy", name)
 	n.Tombstones = plan.DropsTombstones
 	needFunc(s.out.graph, n.Label, f)

@@ -65,7 +65,7 @@ func (s Stream[K, V]) Table(name string, options ...store.Option) Table[K, V] {
 // been repartitioned, it may see a newer row, unless the table keeps a
 // [store.History]. It then sees the row that held at its own time, and is late if
 // that row may have expired.
-func Lookup[K, V, R, O any](s Stream[K, V], table Table[K, R], name string, f func(V, *R) (O, error)) Stream[K, O] {
+func (s Stream[K, V]) Lookup[R, O any](table Table[K, R], name string, f func(V, *R) (O, error)) Stream[K, O] {
 	g, rows := s.out.graph, table.rows
 	n := named(g, "Lookup", name)
 	needFunc(g, n.Label, f)
@@ -96,7 +96,7 @@ func (t Table[K, V]) copies(step string) serde.Codec[V] {
 }
 
 // Filter keeps the rows for which f is true. An update that fails becomes a
-// tombstone. As with [MapTable], nothing is stored.
+// tombstone. As with [Table.Map], nothing is stored.
 func (t Table[K, V]) Filter(f func(K, V) bool) Table[K, V] {
 	return mapTable(t, calling(t.updates.out.graph, "Filter", f), func(k K, v V) (V, error) {
 		if !f(k, v) {
@@ -106,11 +106,11 @@ func (t Table[K, V]) Filter(f func(K, V) bool) Table[K, V] {
 	})
 }
 
-// MapTable replaces each row with what f returns. With [Skip] or [Delete] the key
+// Map replaces each row with what f returns. With [Skip] or [Delete] the key
 // has no row. Nothing is stored: f is called for each update, and again whenever a
 // lookup or a join reads the row, so it must give the same result each time.
-func MapTable[K, V, R any](t Table[K, V], f func(K, V) (R, error)) Table[K, R] {
-	return mapTable(t, calling(t.updates.out.graph, "MapTable", f), func(k K, v V) (R, error) {
+func (t Table[K, V]) Map[R any](f func(K, V) (R, error)) Table[K, R] {
+	return mapTable(t, calling(t.updates.out.graph, "Map", f), func(k K, v V) (R, error) {
 		r, err := f(k, v)
 		if err != nil && errors.Is(err, Skip) {
 			err = Delete
@@ -163,9 +163,9 @@ func (t Table[K, V]) WithCodecs(keys serde.Codec[K], values serde.Codec[V]) Tabl
 // is never a dead letter.
 func (t Table[K, V]) Stream() Stream[K, V] { return t.updates }
 
-// Store returns the table's store, for queries such as [Get], and for a [Process]
+// Store returns the table's store, for queries such as [App.Get], and for a [Stream.Process]
 // step to read. That of a table of windows serves queries only. The result of
-// Filter, [MapTable] or [JoinTables] has none: Stream().Table(name) gives it one.
+// Filter, [Table.Map] or [Table.Join] has none: Stream().Table(name) gives it one.
 func (t Table[K, V]) Store() store.Def[K, V] { return t.def }
 
 // To writes the table's updates to a topic.

@@ -25,7 +25,7 @@ func byInitial(_, v string) (string, bool) { return v[:1], v[0] != '-' }
 
 func TestTableJoinSendsAKeyOnceAnEpoch(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(a, b text) {
-		joined := stream.JoinTables(a.Table("l"), b.Table("r"), "j", bothRows)
+		joined := a.Table("l").Join(b.Table("r"), "j", bothRows)
 		joined.To(output)
 		joined.Into("rows", sink[string]{"db"})
 	})
@@ -33,15 +33,15 @@ func TestTableJoinSendsAKeyOnceAnEpoch(t *testing.T) {
 	feedAt(t, d, "a=1@1 a=2@3 b=1@5")
 	feedAt(t, d, "a=∅@6 b=∅@6 c=3@4")
 	expect(t, "results", writtenAt(d, output), "a=2y@4 a=∅@6 c=3x@5")
-	expect(t, "rows", show(streamtest.Sunk[string, string](d, "rows")), "a=2y a=∅ c=3x")
+	expect(t, "rows", show(d.Sunk[string, string]("rows")), "a=2y a=∅ c=3x")
 }
 
 // A row of the inner join comes and goes within an epoch, and the outer one sees it.
 func TestJoinOfARowThatIsGoneByTheSeal(t *testing.T) {
 	third := stream.NewTopic("third", serde.String, serde.String)
 	topology := stream.NewTopology()
-	inner := stream.JoinTables(stream.From(topology, input).Table("l"), stream.From(topology, second).Table("r"), "inner", bothRows)
-	stream.JoinTables(inner, stream.From(topology, third).Table("t", store.EveryUpdate()), "outer", bothRows).To(output)
+	inner := topology.From(input).Table("l").Join(topology.From(second).Table("r"), "inner", bothRows)
+	inner.Join(topology.From(third).Table("t", store.EveryUpdate()), "outer", bothRows).To(output)
 	d := streamtest.New(t, topology, strict, 1)
 	sendAt(d, second, "a=r@1")
 	sendAt(d, third, "a=t@3")
@@ -51,7 +51,7 @@ func TestJoinOfARowThatIsGoneByTheSeal(t *testing.T) {
 
 func TestForeignKeyChanges(t *testing.T) {
 	d := driveTwo(t, strict, 2, second, func(a, b text) {
-		stream.JoinForeign(a.Table("l"), b.Table("r"), "j", byInitial, func(l string, r *string) (string, error) { return bothRows(&l, r) }).To(output)
+		a.Table("l").JoinForeign(b.Table("r"), "j", byInitial, func(l string, r *string) (string, error) { return bothRows(&l, r) }).To(output)
 	})
 	sendAt(d, second, "x=X@1 y=Y@1")
 	for step := range strings.FieldsSeq("k=z1@2 k=x2@3 k=y3@4 k=-4@5 k=y5@6 k=z6@7 k=∅@8 k=x7@9 k=∅@10") {
@@ -63,22 +63,22 @@ func TestForeignKeyChanges(t *testing.T) {
 // The left side is an hour ahead when an old right row comes round the loop.
 func TestForeignJoinMakesNothingLate(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(a, b text) {
-		joined := stream.JoinForeign(a.Table("l"), b.Table("r"), "j", byInitial, withRow)
-		unwindowed(stream.Window(joined.Stream(), stream.Tumbling(10*ms)).Reduce("windows", concat), "plain").To(output)
+		joined := a.Table("l").JoinForeign(b.Table("r"), "j", byInitial, withRow)
+		unwindowed(joined.Stream().Window(stream.Tumbling(10*ms)).Reduce("windows", concat), "plain").To(output)
 		b.Distinct("right-time", 10*ms)
 	})
 	feedAt(t, d, "a=x1@1 b=y2@3600000")
 	sendAt(d, second, "x=X@2")
 	feed(t, d, "")
 	expect(t, "dead letters", d.DeadLetters(), "[]")
-	expect(t, "result", latest(streamtest.Read(d, output))["a"], "x1-x1X")
+	expect(t, "result", latest(d.Read(output))["a"], "x1-x1X")
 }
 
 func TestForeignJoinOfTablesThatAreNotPartitionedAlike(t *testing.T) {
 	odd := input.WithPartitioner(func(key []byte, n int32) int32 { return (input.Partition(key, n) + 1) % n })
 	topology := stream.NewTopology()
-	right := stream.From(topology, second).Repartition("wide", 5).Table("r")
-	stream.JoinForeign(stream.From(topology, odd).Table("l"), right, "j", byInitial, withRow).To(output)
+	right := topology.From(second).Repartition("wide", 5).Table("r")
+	topology.From(odd).Table("l").JoinForeign(right, "j", byInitial, withRow).To(output)
 	d := streamtest.New(t, topology, strict, 3)
 	sendAt(d, second, "x=X@1 y=Y@1")
 	sendAt(d, odd, "a=x@2 b=y@2 c=x@2 d=z@2")
@@ -96,7 +96,7 @@ func TestForeignFanOutResumesAcrossEpochs(t *testing.T) {
 			t.Parallel()
 			calls := 0
 			d := driveTwo(t, strict, c.partitions, second, func(a, b text) {
-				joined := stream.JoinForeign(a.Table("l"), b.Table("r"), "j", byInitial, func(l string, r *string) (string, error) {
+				joined := a.Table("l").JoinForeign(b.Table("r"), "j", byInitial, func(l string, r *string) (string, error) {
 					if r == nil {
 						return "", stream.Skip
 					}
@@ -108,16 +108,16 @@ func TestForeignFanOutResumesAcrossEpochs(t *testing.T) {
 				joined.To(output)
 			})
 			for i := range c.referrers {
-				streamtest.Send(d, input, fmt.Sprint(i), "x", noon)
+				d.Send(input, fmt.Sprint(i), "x", noon)
 			}
 			feed(t, d, "")
-			streamtest.Send(d, second, "x", strings.Repeat(".", c.row), noon)
+			d.Send(second, "x", strings.Repeat(".", c.row), noon)
 			for range 15 {
 				d.Crash(0)
 			}
 			d.Crash(streamtest.BeforeCommit)
 			feed(t, d, "")
-			results := streamtest.Read(d, output)
+			results := d.Read(output)
 			expect(t, "results, and their keys", fmt.Sprint(len(results), len(latest(results))), fmt.Sprint(c.referrers, c.referrers))
 			if calls > c.referrers+c.referrers/10 {
 				t.Errorf("%d rows were joined %d times, so the crash cost more than an epoch", c.referrers, calls)
@@ -130,9 +130,9 @@ func TestTableErrorsThatMayNotBeSetAside(t *testing.T) {
 	keep := func(all, v string) (string, error) { return all + v, nil }
 	fail := func(_, v string) (string, error) { return failOn("!")("", v) }
 	for name, build := range map[string]func(a, b text){
-		"Regroup g": func(a, _ text) { stream.Regroup(a.Table("l"), "g", byValue, keep, fail).To(output) },
+		"Regroup g": func(a, _ text) { a.Table("l").Regroup("g", byValue, keep, fail).To(output) },
 		"JoinForeign j": func(a, b text) {
-			stream.JoinForeign(a.Table("l"), b.Table("r"), "j", byInitial, func(l string, _ *string) (string, error) { return fail("", l) }).To(output)
+			a.Table("l").JoinForeign(b.Table("r"), "j", byInitial, func(l string, _ *string) (string, error) { return fail("", l) }).To(output)
 		},
 	} {
 		d := driveTwo(t, lenient, 1, second, build)
@@ -146,7 +146,7 @@ func TestTableErrorsThatMayNotBeSetAside(t *testing.T) {
 
 func TestEveryUpdateFailsTheRecord(t *testing.T) {
 	d := drive(t, lenient, 1, func(s text) {
-		stream.Map(s.Reduce("all", concat, store.EveryUpdate()).Stream(), failOn("!")).To(output)
+		s.Reduce("all", concat, store.EveryUpdate()).Stream().Map(failOn("!")).To(output)
 	})
 	feed(t, d, "a=1 a=! a=2")
 	expect(t, "results", written(d, output), "a=1 a=12")
@@ -155,7 +155,7 @@ func TestEveryUpdateFailsTheRecord(t *testing.T) {
 
 func TestRegroupOfRowsThatFitARecordOnlyAlone(t *testing.T) {
 	d := drive(t, strict, 1, func(s text) {
-		stream.Regroup(s.Table("rows"), "sizes", func(_, _ string) string { return "all" },
+		s.Table("rows").Regroup("sizes", func(_, _ string) string { return "all" },
 			func(n int64, v string) (int64, error) { return n + int64(len(v)), nil },
 			func(n int64, v string) (int64, error) { return n - int64(len(v)), nil }).To(numbers)
 	})
@@ -166,7 +166,7 @@ func TestRegroupOfRowsThatFitARecordOnlyAlone(t *testing.T) {
 
 func TestTableCodecsAreThoseOfLaterSteps(t *testing.T) {
 	topology := stream.NewTopology()
-	stream.From(topology, input).Table("rows").WithCodecs(nil, serde.JSON[string]()).Throttle("slow", ms).To(output)
+	topology.From(input).Table("rows").WithCodecs(nil, serde.JSON[string]()).Throttle("slow", ms).To(output)
 	text, err := topology.Describe()
 	noError(t, err)
 	for _, want := range []string{"store rows [string string]", "throttle/v1 of string " + serde.ID(serde.JSON[string]())} {
@@ -178,19 +178,19 @@ func TestTableCodecsAreThoseOfLaterSteps(t *testing.T) {
 
 func TestTableFaults(t *testing.T) {
 	topology := stream.NewTopology()
-	s := stream.From(topology, input)
+	s := topology.From(input)
 	rows := s.Table("rows")
 	s.Table("both", store.History(time.Second), store.TTL(time.Second))
 	s.Table("brief", store.History(0))
 	s.Count("counts", store.History(time.Second))
 	s.Distinct("once", time.Second, store.EveryUpdate())
 	process(s, "p", func(*textScope, processor.Record[string, string]) error { return nil }, rows.Filter(func(_, _ string) bool { return true }).Store())
-	stream.Window(s, stream.Tumbling(ms).Final()).Count("final", store.EveryUpdate())
+	s.Window(stream.Tumbling(ms).Final()).Count("final", store.EveryUpdate())
 	rows.Throttle("slow", -ms)
-	stream.JoinTables(rows, s.WithCodecs(serde.JSON[string](), nil).Table("other"), "keys", bothRows)
-	stream.JoinTables(rows, stream.From(stream.NewTopology(), second).Table("far"), "apart", bothRows)
-	stream.JoinForeign(rows, rows, "forgetful", byInitial, withRow, store.TTL(time.Second))
+	rows.Join(s.WithCodecs(serde.JSON[string](), nil).Table("other"), "keys", bothRows)
+	rows.Join(stream.NewTopology().From(second).Table("far"), "apart", bothRows)
+	rows.JoinForeign(rows, "forgetful", byInitial, withRow, store.TTL(time.Second))
 	_, err := topology.Describe()
 	expectError(t, err, "both a TTL and a history", "history of 0s", "Count counts: only Stream.Table", `"once" is none`, "a table which has none",
-		"final windows", "the delay -1ms", "JoinTables keys: the tables encode keys", "JoinTables apart: the table belongs to another", "forgetful: its only option")
+		"final windows", "the delay -1ms", "Join keys: the tables encode keys", "Join apart: the table belongs to another", "forgetful: its only option")
 }

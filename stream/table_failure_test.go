@@ -16,13 +16,13 @@ import (
 func TestForeignJoinSetsAsideOneReferrer(t *testing.T) {
 	for _, mark := range []string{"!", "?"} {
 		build := func(a, b text) {
-			joined := stream.JoinForeign(a.Table("l", store.EveryUpdate()), b.Table("r"), "j", byInitial, func(l string, r *string) (string, error) {
+			joined := a.Table("l", store.EveryUpdate()).JoinForeign(b.Table("r"), "j", byInitial, func(l string, r *string) (string, error) {
 				if strings.Contains(l, "!") {
 					return "", errBad
 				}
 				return withRow(l, r)
 			}, store.EveryUpdate())
-			stream.MapTable(joined, failOn("?")).To(output)
+			joined.Map(failOn("?")).To(output)
 		}
 		d := driveTwo(t, lenient, 1, second, build)
 		sendAt(d, second, "x=X@1")
@@ -41,10 +41,10 @@ func TestForeignJoinSetsAsideOneReferrer(t *testing.T) {
 // A right row is too large to be sent when it is first asked for.
 func TestSubscriptionOutlivesAnAnswerThatFails(t *testing.T) {
 	build := func(a, b text) {
-		right := stream.MapTable(b.Table("r"), func(_, v string) (string, error) {
+		right := b.Table("r").Map(func(_, v string) (string, error) {
 			return strings.ReplaceAll(v, "!", strings.Repeat(".", 2<<20)), nil
 		})
-		stream.JoinForeign(a.Table("l"), right, "j", byInitial, withRow).To(output)
+		a.Table("l").JoinForeign(right, "j", byInitial, withRow).To(output)
 	}
 	d := driveTwo(t, lenient, 1, second, build)
 	sendAt(d, second, "x=!@1")
@@ -74,7 +74,7 @@ func TestRowFromTheFutureLosesNoChange(t *testing.T) {
 		}).Table("l", store.EveryUpdate())
 	}
 	d := drive(t, lenient, 1, func(s text) {
-		stream.Regroup(rows(s), "sizes", func(_, _ string) string { return "all" },
+		rows(s).Regroup("sizes", func(_, _ string) string { return "all" },
 			func(n int64, v string) (int64, error) { return n + int64(len(v)), nil },
 			func(n int64, v string) (int64, error) { return n - int64(len(v)), nil }).To(numbers)
 	})
@@ -83,7 +83,7 @@ func TestRowFromTheFutureLosesNoChange(t *testing.T) {
 	expect(t, "dead letters", dead(d), "a=x!")
 
 	d = driveTwo(t, lenient, 1, second, func(a, b text) {
-		stream.JoinForeign(rows(a), b.Table("r"), "j", byInitial, withRow).To(output)
+		rows(a).JoinForeign(b.Table("r"), "j", byInitial, withRow).To(output)
 	})
 	sendAt(d, second, "x=X@1")
 	feed(t, d, "a=x! a=x1")
@@ -99,23 +99,23 @@ func TestThrottleMakesNothingLate(t *testing.T) {
 	}
 	for _, times := range [][2]int{{100, 50}, {50, 100}} {
 		d := drive(t, strict, 2, func(s text) {
-			rows := stream.MapKey(s, "moved", func(k string) string { return k[:1] }).Table("rows", store.EveryUpdate())
-			unwindowed(stream.Window(rows.Throttle("slow", 10*ms).Stream(), stream.Tumbling(10*ms)).Reduce("windows", concat), "plain").To(output)
+			rows := s.MapKey("moved", func(k string) string { return k[:1] }).Table("rows", store.EveryUpdate())
+			unwindowed(rows.Throttle("slow", 10*ms).Stream().Window(stream.Tumbling(10*ms)).Reduce("windows", concat), "plain").To(output)
 		})
 		feedAt(t, d, fmt.Sprintf("%s=x@%d %s=x@%d", keys[0], times[0], keys[1], times[1]))
 		noError(t, d.Advance(processor.EventTime, time.Hour))
 		expect(t, "dead letters", dead(d), "")
-		expect(t, "results", latest(streamtest.Read(d, output)), "map[k:x]")
+		expect(t, "results", latest(d.Read(output)), "map[k:x]")
 	}
 }
 
 // In a backlog, such a row would expire before the answer for it came.
 func TestForeignJoinRefusesRowsThatExpire(t *testing.T) {
 	topology := stream.NewTopology()
-	s := stream.From(topology, input)
+	s := topology.From(input)
 	brief, lasting := s.Table("brief", store.TTL(time.Minute)), s.Table("lasting")
-	stream.JoinForeign(brief, lasting, "left", byInitial, withRow)
-	stream.JoinForeign(lasting, stream.JoinTables(lasting, brief, "both", bothRows), "right", byInitial, withRow)
+	brief.JoinForeign(lasting, "left", byInitial, withRow)
+	lasting.JoinForeign(lasting.Join(brief, "both", bothRows), "right", byInitial, withRow)
 	_, err := topology.Describe()
 	expectError(t, err, `JoinForeign left: table "brief" has a TTL`, `JoinForeign right: table "brief" has a TTL`)
 }
@@ -136,7 +136,7 @@ func TestStoreOfATableThatHasNone(t *testing.T) {
 func TestRegroupLeavesOutARowThatFails(t *testing.T) {
 	for _, options := range [][]store.Option{nil, {store.EveryUpdate()}} {
 		build := func(s text) {
-			stream.Regroup(s.Table("rows", store.EveryUpdate()), "sizes", func(_, v string) string { return v[:1] },
+			s.Table("rows", store.EveryUpdate()).Regroup("sizes", func(_, v string) string { return v[:1] },
 				func(n int64, v string) (int64, error) { _, err := failOn("!")("", v); return n + int64(len(v)), err },
 				func(n int64, v string) (int64, error) { return n - int64(len(v)), nil }, options...).To(numbers)
 		}
@@ -164,11 +164,11 @@ func TestRegroupLeavesOutARowThatFails(t *testing.T) {
 // A key that moves to an older right row gets a result with an earlier time.
 func TestNoHistoryIsMadeFromAForeignJoin(t *testing.T) {
 	topology := stream.NewTopology()
-	s, day := stream.From(topology, input), store.History(24*time.Hour)
-	results := stream.JoinForeign(s.Table("l", day), s.Table("r", day), "j", byInitial, withRow).Stream()
+	s, day := topology.From(input), store.History(24*time.Hour)
+	results := s.Table("l", day).JoinForeign(s.Table("r", day), "j", byInitial, withRow).Stream()
 	results.Table("plain")
 	results.Table("near", day)
-	stream.MapKey(results, "moved", sameKey).Table("far", day)
+	results.MapKey("moved", sameKey).Table("far", day)
 	_, err := topology.Describe()
 	expectError(t, err, "Table near keeps a history, and is made from JoinForeign j", "Table far keeps")
 	expect(t, "refusals", strings.Count(fmt.Sprint(err), "keeps a history"), "2")

@@ -35,7 +35,7 @@ func lookUp(v int64, row *int64) ([2]int64, error) { return [2]int64{v, *cmp.Or(
 func (tr *trial) expectLookups(want []pair) {
 	tr.Helper()
 	var got []pair
-	for _, r := range streamtest.Read(tr.d, pairs) {
+	for _, r := range tr.d.Read(pairs) {
 		got = append(got, pair{r.Key, r.Value, r.Time.UnixMilli()})
 	}
 	expectSame(tr.T, "results", got, want)
@@ -54,7 +54,7 @@ func (tr *trial) tombstones(events []event, oneIn int) []event {
 // compacted returns the rows that a topic's records leave.
 func compacted[V any](d *streamtest.Driver, topic stream.Topic[string, V]) map[string]V {
 	rows := map[string]V{}
-	for _, r := range streamtest.Read(d, topic) {
+	for _, r := range d.Read(topic) {
 		if rows[r.Key] = r.Value; r.Tombstone {
 			delete(rows, r.Key)
 		}
@@ -70,9 +70,9 @@ func stored(d *streamtest.Driver, name string) map[string]string {
 func TestVersionedLookupsMatchModel(t *testing.T) {
 	trials(t, "any disorder", 30, func(tr *trial) {
 		history := []int64{1, 8, 25, 1000}[tr.IntN(4)]
-		table := stream.From(tr.topology, sides[0]).Table("rows", store.History(time.Duration(history)*ms))
+		table := tr.topology.From(sides[0]).Table("rows", store.History(time.Duration(history)*ms))
 		table.To(numbers)
-		stream.Lookup(stream.From(tr.topology, sides[1]), table, "as-of", lookUp).To(pairs)
+		tr.topology.From(sides[1]).Lookup(table, "as-of", lookUp).To(pairs)
 		tr.start()
 
 		var (
@@ -134,12 +134,12 @@ func TestVersionsOutlastTheSlowestPartition(t *testing.T) {
 			if !move {
 				return s
 			}
-			return stream.MapKey(s, name, func(k string) string { return k[:1] })
+			return s.MapKey(name, func(k string) string { return k[:1] })
 		}
 		moves := [][2]bool{{false, true}, {true, false}, {true, true}}[tr.IntN(3)]
-		table := moved(stream.From(tr.topology, sides[0]), "t", moves[0]).Table("rows", store.History(ms))
+		table := moved(tr.topology.From(sides[0]), "t", moves[0]).Table("rows", store.History(ms))
 		odd := table.Filter(func(_ string, v int64) bool { return v%2 == 1 })
-		stream.Lookup(moved(stream.From(tr.topology, sides[1]), "s", moves[1]), odd, "as-of", lookUp).To(pairs)
+		moved(tr.topology.From(sides[1]), "s", moves[1]).Lookup(odd, "as-of", lookUp).To(pairs)
 		tr.start()
 
 		var taken versions
@@ -168,13 +168,13 @@ func TestVersionsOutlastTheSlowestPartition(t *testing.T) {
 
 func TestHotKeyHasMoreHistoryThanOneRecordHolds(t *testing.T) {
 	d := driveTwo(t, strict, 1, second.Bootstrap(), func(records, rows text) {
-		stream.Lookup(records, rows.Table("rows", store.History(time.Hour)), "as-of", func(v string, row *string) (string, error) {
+		records.Lookup(rows.Table("rows", store.History(time.Hour)), "as-of", func(v string, row *string) (string, error) {
 			return withRow(v, new(strings.TrimRight(*row, ".")))
 		}).To(output)
 	})
 	d.Limit(1<<20, 0)
 	for i := range 30 {
-		streamtest.Send(d, second, "hot", fmt.Sprint(i, strings.Repeat(".", 100<<10)), time.UnixMilli(int64(10*i)))
+		d.Send(second, "hot", fmt.Sprint(i, strings.Repeat(".", 100<<10)), time.UnixMilli(int64(10*i)))
 	}
 	d.Crash(streamtest.LoseState)
 	feedAt(t, d, "hot=a@0 hot=b@159 hot=c@160 hot=d@900")
@@ -183,7 +183,7 @@ func TestHotKeyHasMoreHistoryThanOneRecordHolds(t *testing.T) {
 
 func TestBeyondTheHistory(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(records, rows text) {
-		stream.Lookup(records, rows.Table("rows", store.History(10*ms)), "as-of", withRow).To(output)
+		records.Lookup(rows.Table("rows", store.History(10*ms)), "as-of", withRow).To(output)
 		records.Late().Merge(rows.Late()).To(stream.NewTopic("tardy", serde.String, serde.String))
 	})
 	sendAt(d, second, "a=x@10 a=y@20 b=x@10 b=∅@30 c=x@100")

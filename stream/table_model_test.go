@@ -50,9 +50,9 @@ func (tr *trial) cadence() []store.Option {
 }
 
 func (fs *formulas) source(side int) {
-	s, options, versioned := stream.From(fs.topology, sides[side]), fs.cadence(), fs.IntN(4) == 0
+	s, options, versioned := fs.topology.From(sides[side]), fs.cadence(), fs.IntN(4) == 0
 	if fs.IntN(3) == 0 {
-		s = stream.MapKey(s, "moved-"+fs.name(), sameKey)
+		s = s.MapKey("moved-"+fs.name(), sameKey)
 	}
 	if versioned {
 		options = append(options, store.History(time.Minute))
@@ -115,16 +115,16 @@ func (fs *formulas) grow(kind string) {
 		fs.add(l.table.Filter(func(_ string, v int64) bool { return v%2 == 1 }), text, each(func(_ string, v int64, _ rows) int64 { return v * (v % 2) }))
 	case "map":
 		f := func(k string, v int64, _ rows) int64 { return blend(int64(k[0]), v, needs) }
-		fs.add(stream.MapTable(l.table, func(k string, v int64) (int64, error) { return orSkip(f(k, v, nil)) }), text, each(f))
+		fs.add(l.table.Map(func(k string, v int64) (int64, error) { return orSkip(f(k, v, nil)) }), text, each(f))
 	case "throttle":
 		fs.throttled = true
 		fs.add(l.table.Throttle(fs.name(), time.Duration(4*spread)*ms), text, l.rows)
 	case "join":
-		fs.add(stream.JoinTables(l.table, r.table, fs.name(), func(l, r *int64) (int64, error) { return orSkip(blend(orZero(l), orZero(r), needs)) }),
+		fs.add(l.table.Join(r.table, fs.name(), func(l, r *int64) (int64, error) { return orSkip(blend(orZero(l), orZero(r), needs)) }),
 			text, each(func(k string, v int64, right rows) int64 { return blend(v, right[k], needs) }))
 	case "foreign":
 		by := func(_ string, v int64) (string, bool) { return letter(v % spread), v%7 != 0 }
-		fs.add(stream.JoinForeign(l.table, r.table, fs.name(), by, func(l int64, r *int64) (int64, error) { return orSkip(blend(l, orZero(r), needs)) }, fs.cadence()...),
+		fs.add(l.table.JoinForeign(r.table, fs.name(), by, func(l int64, r *int64) (int64, error) { return orSkip(blend(l, orZero(r), needs)) }, fs.cadence()...),
 			text, each(func(k string, v int64, right rows) int64 {
 				if to, ok := by(k, v); ok {
 					return blend(v, right[to], needs)
@@ -133,7 +133,7 @@ func (fs *formulas) grow(kind string) {
 			}))
 	case "regroup":
 		by := func(_ string, v int64) string { return letter(v % spread) }
-		fs.add(stream.Regroup(l.table, fs.name(), by, func(sum, v int64) (int64, error) { return sum + v, nil }, func(sum, v int64) (int64, error) {
+		fs.add(l.table.Regroup(fs.name(), by, func(sum, v int64) (int64, error) { return sum + v, nil }, func(sum, v int64) (int64, error) {
 			if sum == v {
 				return 0, stream.Delete
 			}
@@ -171,9 +171,9 @@ func TestTablesMatchModel(t *testing.T) {
 				fs.grow(kinds[tr.IntN(len(kinds))])
 			}
 			fs.grow(kind)
-			probes := stream.From(tr.topology, amountTopic("probes"))
+			probes := tr.topology.From(amountTopic("probes"))
 			for i, f := range fs.all {
-				stream.Lookup(probes, f.table, fmt.Sprint("probe", i), func(_ int64, row *int64) (int64, error) { return orSkip(orZero(row)) }).To(amountTopic(fmt.Sprint("found-t", i)))
+				probes.Lookup(f.table, fmt.Sprint("probe", i), func(_ int64, row *int64) (int64, error) { return orSkip(orZero(row)) }).To(amountTopic(fmt.Sprint("found-t", i)))
 			}
 			tr.start()
 			updates := func(name string) rows { return compacted(tr.d, amountTopic(name)) }
@@ -194,7 +194,7 @@ func TestTablesMatchModel(t *testing.T) {
 			fs.check("final updates", fed, updates)
 
 			for i := range max(int64(keys), 5) {
-				streamtest.Send(tr.d, amountTopic("probes"), letter(i), 1, noon.Add(24*time.Hour))
+				tr.d.Send(amountTopic("probes"), letter(i), 1, noon.Add(24*time.Hour))
 			}
 			tr.feed(nil)
 			fs.check("lookups", fed, func(name string) rows { return updates("found-" + name) })
@@ -232,13 +232,13 @@ func TestRegroupOfWindows(t *testing.T) {
 	for name, w := range map[string]stream.Windows{"hopping": stream.Hopping(10*ms, 5*ms), "sliding": stream.Sliding(8 * ms), "sessions": stream.Sessions(4 * ms)} {
 		trials(t, name, 3, func(tr *trial) {
 			w := w.Grace(6 * ms)
-			windows := stream.Window(stream.From(tr.topology, sides[0]), w).Reduce("windows", plus, tr.cadence()...)
+			windows := tr.topology.From(sides[0]).Window(w).Reduce("windows", plus, tr.cadence()...)
 			if tr.heads() {
 				windows = windows.Throttle("slow", 7*ms)
 			}
 			all := stream.NewTopic("windows", stream.WindowedCodec(serde.String, w), serde.Int64)
 			windows.To(all)
-			stream.Regroup(windows, "totals", func(k stream.Windowed[string], _ int64) string { return k.Key },
+			windows.Regroup("totals", func(k stream.Windowed[string], _ int64) string { return k.Key },
 				func(sum, v int64) (int64, error) { return sum + v, nil }, func(sum, v int64) (int64, error) { return sum - v, nil }).To(numbers)
 			tr.start()
 			for events := range slices.Chunk(tr.events(60, 2, 12), 6) {
@@ -246,7 +246,7 @@ func TestRegroupOfWindows(t *testing.T) {
 			}
 			tr.finish("totals-sent")
 			last, want := map[stream.Windowed[string]]int64{}, rows{}
-			for _, r := range streamtest.Read(tr.d, all) {
+			for _, r := range tr.d.Read(all) {
 				want[r.Key.Key] += r.Value - last[r.Key]
 				last[r.Key] = r.Value
 			}
@@ -259,7 +259,7 @@ func TestRegroupOfWindows(t *testing.T) {
 func TestThrottleMatchesModel(t *testing.T) {
 	trials(t, "every update", 18, func(tr *trial) {
 		delay := tr.Int64N(20)
-		stream.From(tr.topology, sides[0]).Table("rows", store.EveryUpdate()).Throttle("slow", time.Duration(delay)*ms).To(numbers)
+		tr.topology.From(sides[0]).Table("rows", store.EveryUpdate()).Throttle("slow", time.Duration(delay)*ms).To(numbers)
 		tr.start()
 		type held struct {
 			due  int64
@@ -290,7 +290,7 @@ func TestThrottleMatchesModel(t *testing.T) {
 			}
 			tr.feed(events)
 			var got []event
-			for _, r := range streamtest.Read(tr.d, numbers) {
+			for _, r := range tr.d.Read(numbers) {
 				got = append(got, event{key: r.Key, at: r.Time.UnixMilli(), value: r.Value})
 			}
 			expectSame(tr.T, "updates", got, want)
@@ -303,7 +303,7 @@ func TestThrottleMatchesModel(t *testing.T) {
 func TestEveryUpdateIsAnEpochForEachRecord(t *testing.T) {
 	count := func(w stream.Windows) func(amounts, ...store.Option) amounts {
 		return func(s amounts, options ...store.Option) amounts {
-			return stream.MapKey(stream.Window(s, w.Grace(5*ms)).Count("t", options...).Stream(), "named", func(k stream.Windowed[string]) string {
+			return s.Window(w.Grace(5*ms)).Count("t", options...).Stream().MapKey("named", func(k stream.Windowed[string]) string {
 				return fmt.Sprintf("%s[%d,%d]", k.Key, k.Start.UnixMilli(), k.End.UnixMilli())
 			})
 		}
@@ -322,11 +322,11 @@ func TestEveryUpdateIsAnEpochForEachRecord(t *testing.T) {
 				tr.feed(events)
 				return strings.Fields(writtenAt(tr.d, numbers))
 			}
-			plain, s := stream.NewTopology(), stream.From(tr.topology, sides[0])
+			plain, s := stream.NewTopology(), tr.topology.From(sides[0])
 			if moved {
-				s = stream.MapKey(s, "moved", sameKey)
+				s = s.MapKey("moved", sameKey)
 			}
-			expectSame(tr.T, "updates", run(tr.topology, s, 1<<20, store.EveryUpdate()), run(plain, stream.From(plain, sides[0]), 1))
+			expectSame(tr.T, "updates", run(tr.topology, s, 1<<20, store.EveryUpdate()), run(plain, plain.From(sides[0]), 1))
 		})
 	}
 }

@@ -10,16 +10,17 @@ import (
 	"github.com/penstock-go/penstock/serde"
 )
 
-// JoinTables has a row for each key that either table has, made by f from the two
+// Join has a row for each key that either table has, made by f from the two
 // rows, one of which may be nil. With [Skip] the key has no row, which makes this
 // an inner or a left join. A key gets a tombstone when it loses its row.
 //
 // Results are not stored: f is called for each update, and again whenever a lookup
 // or a join reads the row, so it must give the same result each time. It may keep
-// its pointers. The tables must be partitioned alike, as for [Join].
-func JoinTables[K, L, R, O any](l Table[K, L], r Table[K, R], name string, f func(*L, *R) (O, error)) Table[K, O] {
+// its pointers. The tables must be partitioned alike, as for [Stream.Join].
+func (t Table[K, V]) Join[R, O any](right Table[K, R], name string, f func(*V, *R) (O, error)) Table[K, O] {
+	l, r := t, right
 	g, keys := l.updates.out.graph, l.rows.keys
-	n := named(g, "JoinTables", name)
+	n := named(g, "Join", name)
 	needFunc(g, n.Label, f)
 	if !l.rows.readable(g, g, n) || !r.rows.readable(g, r.updates.out.graph, n) {
 		return failedTable[K, O](g, n, l.updates.out.node)
@@ -34,12 +35,12 @@ func JoinTables[K, L, R, O any](l Table[K, L], r Table[K, R], name string, f fun
 		stores: slices.Concat(n.Stores, l.rows.stores, r.rows.stores), histories: slices.Concat(l.rows.histories, r.rows.histories),
 		everyUpdate: l.rows.everyUpdate || r.rows.everyUpdate,
 	}
-	join := func(t *task.Task) operator.TableJoin[K, L, R, O] {
+	join := func(t *task.Task) operator.TableJoin[K, V, R, O] {
 		both.beside(t, both.stores...)
-		return operator.TableJoin[K, L, R, O]{Task: t, Step: t.NewStep(n.Label), Store: spec, Keys: keys, Left: lefts(t), Right: rights(t), Join: f}
+		return operator.TableJoin[K, V, R, O]{Task: t, Step: t.NewStep(n.Label), Store: spec, Keys: keys, Left: lefts(t), Right: rights(t), Join: f}
 	}
 	out := newOutlet[K, O](g, n)
-	l.updates.out.feed(n, func(t *task.Task) task.Next[K, L] { return join(t).Lefts(out.build(t)) })
+	l.updates.out.feed(n, func(t *task.Task) task.Next[K, V] { return join(t).Lefts(out.build(t)) })
 	r.updates.out.feed(n, func(t *task.Task) task.Next[K, R] { return join(t).Rights(out.build(t)) })
 	return Table[K, O]{
 		updates: Stream[K, O]{out: out, codecs: operator.Codecs[K, O]{Keys: keys, Values: inherit[O](l.updates.codecs.Values)}, borrowed: true},

@@ -31,10 +31,10 @@ func (scatter) OnTimer(c *textScope, _ processor.Timer[string]) error {
 // Each epoch's timers span the whole time, so more of their chunks overlap than stay in memory.
 func TestScatteredTimersFireOnceAndInOrder(t *testing.T) {
 	const timers = 3000
-	d := drive(t, strict, 1, func(s text) { stream.Process(s, "scatter", func() scatter { return scatter{} }).To(output) })
+	d := drive(t, strict, 1, func(s text) { s.Process("scatter", func() scatter { return scatter{} }).To(output) })
 	d.Limit(32<<10, 64<<10)
 	for i, delay := range rand.New(rand.NewPCG(5, 6)).Perm(timers) {
-		streamtest.Send(d, input, strconv.Itoa(i)+strings.Repeat(".", 1000), strconv.Itoa(1+delay), noon)
+		d.Send(input, strconv.Itoa(i)+strings.Repeat(".", 1000), strconv.Itoa(1+delay), noon)
 	}
 	for range 3 {
 		if err := d.Advance(processor.EventTime, timers/3*time.Millisecond); err != nil {
@@ -43,7 +43,7 @@ func TestScatteredTimersFireOnceAndInOrder(t *testing.T) {
 		d.Crash(streamtest.BeforeLocalWrite)
 	}
 	var got, want []int64
-	for i, r := range streamtest.Read(d, output) {
+	for i, r := range d.Read(output) {
 		got, want = append(got, r.Time.Sub(noon).Milliseconds()), append(want, int64(i+1))
 	}
 	if len(got) != timers || !slices.Equal(got, want) {
@@ -56,7 +56,7 @@ func TestAgendaChangelogIsStampedByItsClock(t *testing.T) {
 	feedAt(t, d, "a=l@1000")
 	feedAt(t, d, "a=∅@2000")
 	var stamps []int64
-	for _, r := range streamtest.Read(d, stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String)) {
+	for _, r := range d.Read(stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String)) {
 		stamps = append(stamps, r.Time.UnixMilli())
 	}
 	expect(t, "stamps", slices.Compact(stamps), "[1000 2000]")

@@ -17,25 +17,25 @@ var crashPoints = []streamtest.CrashPoint{streamtest.BeforeCommit, streamtest.Co
 
 // countTens writes final counts of windows of 10 ms to numbers.
 func countTens(s text, options ...store.Option) {
-	unwindowed(stream.Window(s, stream.Tumbling(10*ms).Final()).Count("tens", options...), "plain").To(numbers)
+	unwindowed(s.Window(stream.Tumbling(10*ms).Final()).Count("tens", options...), "plain").To(numbers)
 }
 
 // total sums a stream in the briefest windows, so that any delay makes a record late.
 func total[K any](tr *trial, s stream.Stream[K, int64]) {
 	if tr.heads() {
-		s = stream.MapKey(s, "again", func(k K) K { return k })
+		s = s.MapKey("again", func(k K) K { return k })
 	} else if tr.heads() {
 		s = s.Repartition("again", 2)
 	}
-	sums := stream.Window(s, stream.Tumbling(ms).Final()).Reduce("total", plus)
-	stream.MapKey(sums.Stream(), "all", func(stream.Windowed[K]) string { return "" }).To(numbers)
+	sums := s.Window(stream.Tumbling(ms).Final()).Reduce("total", plus)
+	sums.Stream().MapKey("all", func(stream.Windowed[K]) string { return "" }).To(numbers)
 	s.Late().Peek(func(r processor.Record[K, int64]) { tr.Errorf("late: %+v", r) })
 }
 
 func TestChainsMakeNothingLate(t *testing.T) {
 	final := func(w stream.Windows) func(*trial, amounts) {
 		return func(tr *trial, s amounts) {
-			sums := stream.Window(s, w.Grace(3*ms).Final()).Reduce("first", plus).Stream()
+			sums := s.Window(w.Grace(3*ms).Final()).Reduce("first", plus).Stream()
 			sums.To(stream.NewTopic("between", stream.WindowedCodec(serde.String, w), serde.Int64))
 			total(tr, sums)
 		}
@@ -56,11 +56,11 @@ func TestChainsMakeNothingLate(t *testing.T) {
 		"table with a TTL": plain(func(s amounts) amounts { return s.Table("first", store.TTL(4*ms)).Stream() }),
 		"left join": plain(func(s amounts) amounts {
 			odd, even := s.Split(func(_ string, v int64) bool { return v%2 == 1 })
-			return stream.LeftJoin(odd, even, "first", stream.Within(20*ms).Grace(2*ms), func(l int64, _ *int64) (int64, error) { return l, nil })
+			return odd.LeftJoin(even, "first", stream.Within(20*ms).Grace(2*ms), func(l int64, _ *int64) (int64, error) { return l, nil })
 		}),
 	} {
 		trials(t, name, 12, func(tr *trial) {
-			chain(tr, stream.From(tr.topology, sides[0]))
+			chain(tr, tr.topology.From(sides[0]))
 			tr.start()
 			tr.feed(tr.events(30, 6, 0))
 			tr.finish("total")
@@ -73,7 +73,7 @@ func TestChainsMakeNothingLate(t *testing.T) {
 }
 
 func sumOf(d *streamtest.Driver, topic string) (sum int64) {
-	for _, r := range streamtest.Read(d, stream.NewTopic(topic, serde.Bytes, serde.Int64)) {
+	for _, r := range d.Read(stream.NewTopic(topic, serde.Bytes, serde.Int64)) {
 		sum += r.Value
 	}
 	return sum
@@ -83,8 +83,8 @@ func sumOf(d *streamtest.Driver, topic string) (sum int64) {
 func TestCrashWhileWindowsClose(t *testing.T) {
 	for commits := range 12 {
 		d := drive(t, strict, 1, func(s text) {
-			counts := stream.Window(s, stream.Tumbling(10*ms).Final()).Count("first")
-			countTens(stream.Map(unwindowed(counts, "again"), func(string, int64) (string, error) { return "", nil }).Repartition("moved", 0))
+			counts := s.Window(stream.Tumbling(10 * ms).Final()).Count("first")
+			countTens(unwindowed(counts, "again").Map(func(string, int64) (string, error) { return "", nil }).Repartition("moved", 0))
 		})
 		d.Limit(1, 0)
 		feedAt(t, d, "a=@1 b=@1 c=@1 d=@1")
@@ -102,8 +102,8 @@ func TestTimePassesUpdatesUnderLoad(t *testing.T) {
 	read, readAtFirstResult := 0, 0
 	d := drive(t, strict, 1, func(s text) {
 		counts := s.Peek(func(textRecord) { read++ }).Count("first").Stream()
-		updates := stream.Window(counts, stream.Tumbling(ms)).Count("second").Stream()
-		stream.Window(updates, stream.Tumbling(ms).Final()).Count("third").Stream().
+		updates := counts.Window(stream.Tumbling(ms)).Count("second").Stream()
+		updates.Window(stream.Tumbling(ms).Final()).Count("third").Stream().
 			Peek(func(processor.Record[stream.Windowed[stream.Windowed[string]], int64]) {
 				if readAtFirstResult == 0 {
 					readAtFirstResult = read
@@ -122,14 +122,14 @@ func TestTimePassesUpdatesUnderLoad(t *testing.T) {
 
 func TestEmptyInputsStallNothing(t *testing.T) {
 	for name, build := range map[string]func(a, b text){
-		"partitions":    func(a, _ text) { countTens(stream.MapKey(a, "moved", sameKey)) },
+		"partitions":    func(a, _ text) { countTens(a.MapKey("moved", sameKey)) },
 		"two hops":      func(a, _ text) { countTens(a.Repartition("one", 5).Repartition("two", 2)) },
 		"input":         func(a, b text) { countTens(a.Merge(b)) },
 		"rekeyed input": func(a, b text) { countTens(a.Merge(b.Repartition("moved", 0))) },
 		"other input":   func(a, b text) { countTens(a.Repartition("moved", 0).Merge(b)) },
 	} {
 		trials(t, name, 12, func(tr *trial) {
-			build(stream.From(tr.topology, input), stream.From(tr.topology, second))
+			build(tr.topology.From(input), tr.topology.From(second))
 			tr.start()
 			sendAt(tr.d, input, "a=@1 a=@2 a=@15 a=@20")
 			tr.feed(nil)
@@ -142,7 +142,7 @@ func TestLateStaysLate(t *testing.T) {
 	for name, build := range map[string]func(text){
 		"logged":        func(s text) { countTens(s) },
 		"local":         func(s text) { countTens(s, store.Local()) },
-		"combined":      func(s text) { countTens(stream.MapKey(s, "moved", sameKey)) },
+		"combined":      func(s text) { countTens(s.MapKey("moved", sameKey)) },
 		"repartitioned": func(s text) { countTens(s.Repartition("moved", 0)) },
 	} {
 		for _, point := range crashPoints {
@@ -179,7 +179,7 @@ func TestUnusableTimestamps(t *testing.T) {
 
 func TestWithTime(t *testing.T) {
 	topology := stream.NewTopology()
-	countTens(stream.From(topology, input.WithTime(func(_, v string) time.Time {
+	countTens(topology.From(input.WithTime(func(_, v string) time.Time {
 		n, err := strconv.ParseInt(v, 10, 64)
 		if err != nil {
 			panic(err)
@@ -210,22 +210,22 @@ func TestCloseIdleAfter(t *testing.T) {
 	}
 
 	topology := stream.NewTopology()
-	countTens(stream.From(topology, input), store.Local())
+	countTens(topology.From(input), store.Local())
 	_, err := stream.NewApp(topology, stream.Config{Name: "app", Brokers: []string{"unused"}, CloseIdleAfter: time.Minute})
 	expectError(t, err, "CloseIdleAfter", "local store")
 }
 
 func TestTimedStepsAreChecked(t *testing.T) {
 	topology := stream.NewTopology()
-	s := stream.From(topology, input)
-	stream.Window(s, stream.Windows{}).Count("a")
-	stream.Window(s, stream.Hopping(ms, 2*ms)).Count("b")
-	stream.Window(s, stream.Tumbling(ms).Grace(-ms)).Count("c", store.TTL(ms))
-	sessions := stream.Aggregate(stream.Window(s, stream.Sessions(ms)), "d", func(a, _ string) (string, error) { return a, nil }, nil)
-	stream.Lookup(sessions.Stream(), sessions, "e", withRow)
-	stream.LeftJoin(s, s, "f", stream.Within(time.Microsecond), withRow)
+	s := topology.From(input)
+	s.Window(stream.Windows{}).Count("a")
+	s.Window(stream.Hopping(ms, 2*ms)).Count("b")
+	s.Window(stream.Tumbling(ms).Grace(-ms)).Count("c", store.TTL(ms))
+	sessions := s.Window(stream.Sessions(ms)).Aggregate("d", func(a, _ string) (string, error) { return a, nil }, nil)
+	sessions.Stream().Lookup(sessions, "e", withRow)
+	s.LeftJoin(s, "f", stream.Within(time.Microsecond), withRow)
 	s.Distinct("g", 0)
-	stream.Process(s, "h", func() misspelt { return misspelt{} })
+	s.Process("h", func() misspelt { return misspelt{} })
 	_, err := topology.Describe()
 	expectError(t, err, "not made by", "times the advance", "the grace -1ms", "can't have a TTL", "merge function", "one of windows", "LeftJoin f", `"g"`, "OnTimer")
 }
@@ -239,13 +239,13 @@ func (misspelt) OnTimer(*textScope, time.Time) error { return nil }
 // An idle task with nothing to release may yet get a record that is within its grace.
 func TestIdleWriterLeavesRoomForItsGrace(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(a, b text) {
-		joined := stream.LeftJoin(a, b, "j", stream.Within(time.Second).Grace(time.Minute), withRow)
+		joined := a.LeftJoin(b, "j", stream.Within(time.Second).Grace(time.Minute), withRow)
 		countTens(joined.Repartition("moved", 0))
 	})
-	streamtest.Send(d, second, "a", "r", d.Now().Add(-ms))
-	streamtest.Send(d, input, "a", "l", d.Now())
+	d.Send(second, "a", "r", d.Now().Add(-ms))
+	d.Send(input, "a", "l", d.Now())
 	noError(t, d.Drain())
-	streamtest.Send(d, input, "b", "l", d.Now().Add(-30*time.Second))
+	d.Send(input, "b", "l", d.Now().Add(-30*time.Second))
 	noError(t, d.Advance(processor.EventTime, time.Hour))
 	expect(t, "results", written(d, numbers), "b=1 a=1")
 	expect(t, "dead letters", dead(d), "")

@@ -96,9 +96,9 @@ func (tr *trial) feed(events []event) {
 	tr.Helper()
 	for _, e := range events {
 		if e.value == 0 {
-			streamtest.Delete(tr.d, sides[e.side], e.key, time.UnixMilli(e.at))
+			tr.d.Delete(sides[e.side], e.key, time.UnixMilli(e.at))
 		} else {
-			streamtest.Send(tr.d, sides[e.side], e.key, e.value, time.UnixMilli(e.at))
+			tr.d.Send(sides[e.side], e.key, e.value, time.UnixMilli(e.at))
 		}
 	}
 	tr.crash()
@@ -125,7 +125,7 @@ func (tr *trial) late(diverted bool) (values []int64) {
 		}
 	}
 	if diverted {
-		for _, r := range streamtest.Read(tr.d, tardy) {
+		for _, r := range tr.d.Read(tardy) {
 			values = append(values, r.Value)
 		}
 	}
@@ -145,7 +145,7 @@ func expectEmpty(t *testing.T, d *streamtest.Driver, stores ...string) {
 	for _, name := range stores {
 		for _, name := range []string{name, name + "-agenda"} {
 			left := map[string]bool{}
-			for _, r := range streamtest.Read(d, stream.NewTopic("test-"+name+"-changelog", serde.String, serde.String)) {
+			for _, r := range d.Read(stream.NewTopic("test-"+name+"-changelog", serde.String, serde.String)) {
 				key := fmt.Sprintf("%d/%q", r.Source.Partition, r.Key)
 				if left[key] = true; r.Tombstone {
 					delete(left, key)
@@ -179,9 +179,9 @@ func sendAt(d *streamtest.Driver, topic stream.Topic[string, string], records st
 		r, stamp, _ := strings.Cut(r, "@")
 		after, _ := time.ParseDuration(stamp + "ms")
 		if k, v, _ := strings.Cut(r, "="); v == null {
-			streamtest.Delete(d, topic, k, time.UnixMilli(0).Add(after))
+			d.Delete(topic, k, time.UnixMilli(0).Add(after))
 		} else {
-			streamtest.Send(d, topic, k, v, time.UnixMilli(0).Add(after))
+			d.Send(topic, k, v, time.UnixMilli(0).Add(after))
 		}
 	}
 }
@@ -195,7 +195,7 @@ func feedAt(t *testing.T, d *streamtest.Driver, records string) {
 // writtenAt shows a topic as sendAt reads records.
 func writtenAt[V any](d *streamtest.Driver, topic stream.Topic[string, V]) string {
 	var all []string
-	for _, r := range streamtest.Read(d, topic) {
+	for _, r := range d.Read(topic) {
 		all = append(all, fmt.Sprintf("%s=%s@%d", r.Key, orNull(r.Value, r.Tombstone), r.Time.UnixMilli()))
 	}
 	return strings.Join(all, " ")
@@ -207,5 +207,5 @@ func sameKey(k string) string { return k }
 
 // unwindowed drops the window from each key.
 func unwindowed[V any](t stream.Table[stream.Windowed[string], V], name string) stream.Stream[string, V] {
-	return stream.MapKey(t.Stream(), name, func(k stream.Windowed[string]) string { return k.Key })
+	return t.Stream().MapKey(name, func(k stream.Windowed[string]) string { return k.Key })
 }

@@ -89,11 +89,11 @@ func (m *joinModel) declare(l, r amounts, padding int) {
 	}
 	switch m.keeps {
 	case [2]bool{}:
-		stream.Join(l, r, "pairs", span, func(l, r int64) ([2]int64, error) { return both(&l, &r) }).To(pairs)
+		l.Join(r, "pairs", span, func(l, r int64) ([2]int64, error) { return both(&l, &r) }).To(pairs)
 	case [2]bool{true}:
-		stream.LeftJoin(l, r, "pairs", span, func(l int64, r *int64) ([2]int64, error) { return both(&l, r) }).To(pairs)
+		l.LeftJoin(r, "pairs", span, func(l int64, r *int64) ([2]int64, error) { return both(&l, r) }).To(pairs)
 	default:
-		stream.OuterJoin(l, r, "pairs", span, both).To(pairs)
+		l.OuterJoin(r, "pairs", span, both).To(pairs)
 	}
 }
 
@@ -107,7 +107,7 @@ func (p padded) Decode(src []byte) (int64, error) { return serde.Int64.Decode(sr
 func (m *joinModel) check(tr *trial) {
 	tr.Helper()
 	var got []pair
-	for _, r := range streamtest.Read(tr.d, pairs) {
+	for _, r := range tr.d.Read(pairs) {
 		got = append(got, pair{r.Key, r.Value, r.Time.UnixMilli()})
 	}
 	expectSame(tr.T, "results", got, m.results)
@@ -158,10 +158,10 @@ func aligned(events []event, partition, of int32) (order []event) {
 func TestJoinsMatchModel(t *testing.T) {
 	eachJoin(t, 24, func(tr *trial, m *joinModel) {
 		self, diverted := tr.IntN(5) == 0, tr.heads()
-		l := stream.From(tr.topology, sides[0])
+		l := tr.topology.From(sides[0])
 		r := l
 		if !self {
-			r = stream.From(tr.topology, sides[1])
+			r = tr.topology.From(sides[1])
 		}
 		m.declare(l, r, []int{0, 700}[tr.IntN(2)])
 		if diverted {
@@ -206,18 +206,18 @@ func TestJoinsThroughRepartition(t *testing.T) {
 	next := func(k string) string { return string('a' + (k[0]-'a'+1)%4) }
 	eachJoin(t, 15, func(tr *trial, m *joinModel) {
 		self, both := tr.IntN(3) == 0, tr.heads()
-		l := stream.From(tr.topology, sides[0])
+		l := tr.topology.From(sides[0])
 		r := l
 		if !self {
-			r = stream.From(tr.topology, sides[1])
+			r = tr.topology.From(sides[1])
 		}
 		if tr.heads() { // an inner join then holds nothing back
 			l, r = l.DropTombstones(), r.DropTombstones()
 		}
 		if both {
-			l = stream.MapKey(l, "same", sameKey)
+			l = l.MapKey("same", sameKey)
 		}
-		m.declare(l, stream.MapKey(r, "next", next), 0)
+		m.declare(l, r.MapKey("next", next), 0)
 		tr.start()
 		events := tr.events(60, 4, m.grace)
 		for i, e := range events {
@@ -244,11 +244,11 @@ func withRow(v string, row *string) (string, error) { return v + *cmp.Or(row, ne
 func driveTwo(t *testing.T, c stream.Config, partitions int32, other stream.Topic[string, string], build func(a, b text)) *streamtest.Driver {
 	t.Helper()
 	topology := stream.NewTopology()
-	build(stream.From(topology, input), stream.From(topology, other))
+	build(topology.From(input), topology.From(other))
 	return streamtest.New(t, topology, c, partitions)
 }
 
-func leftJoined(a, b text) { stream.LeftJoin(a, b, "j", stream.Within(5*ms), withRow).To(output) }
+func leftJoined(a, b text) { a.LeftJoin(b, "j", stream.Within(5*ms), withRow).To(output) }
 
 func TestJoinOfRecordsWithoutKeys(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, leftJoined)
@@ -261,7 +261,7 @@ func TestJoinOfRecordsWithoutKeys(t *testing.T) {
 func TestLookup(t *testing.T) {
 	moved := func(s text, name string, move bool) text {
 		if move {
-			return stream.MapKey(s, name, strings.ToLower)
+			return s.MapKey(name, strings.ToLower)
 		}
 		return s
 	}
@@ -285,8 +285,8 @@ func TestLookup(t *testing.T) {
 		for _, epoch := range []int{1, 1 << 20} {
 			t.Run(fmt.Sprint(name, epoch), func(t *testing.T) {
 				topology := stream.NewTopology()
-				table := moved(stream.From(topology, c.table), "t", c.moveTable).Table("rows")
-				stream.Lookup(moved(stream.From(topology, input), "s", c.moveStream), table, "l", withRow).To(output)
+				table := moved(topology.From(c.table), "t", c.moveTable).Table("rows")
+				moved(topology.From(input), "s", c.moveStream).Lookup(table, "l", withRow).To(output)
 				d := streamtest.New(t, topology, strict, 1)
 				d.Limit(epoch, 0)
 				d.Crash(streamtest.LoseState)
@@ -303,12 +303,12 @@ func TestLookup(t *testing.T) {
 func TestJoinedKeysMustMeet(t *testing.T) {
 	t.Run("partition counts", func(t *testing.T) {
 		topology, tb := stream.NewTopology(), &refusal{}
-		leftJoined(stream.From(topology, input), stream.From(topology, second).Repartition("wide", 6))
+		leftJoined(topology.From(input), topology.From(second).Repartition("wide", 6))
 		expectError(t, tb.of(func() { streamtest.New(tb, topology, strict, 4) }), "4 and 6 partitions", "Repartition")
 	})
 	t.Run("key codecs", func(t *testing.T) {
 		topology := stream.NewTopology()
-		leftJoined(stream.From(topology, input), stream.From(topology, stream.NewTopic("second", serde.JSON[string](), serde.String)))
+		leftJoined(topology.From(input), topology.From(stream.NewTopic("second", serde.JSON[string](), serde.String)))
 		_, err := topology.Describe()
 		expectError(t, err, `"second"`, "Repartition")
 	})
@@ -342,7 +342,7 @@ func (*refusal) of(f func()) (err error) {
 // Each record fits a changelog record, and no two do together.
 func TestJoinOfLargeRecords(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(a, b text) {
-		stream.Join(a, b, "j", stream.Within(5*ms), func(l, r string) (string, error) { return l[:1] + r[:1], nil }).To(output)
+		a.Join(b, "j", stream.Within(5*ms), func(l, r string) (string, error) { return l[:1] + r[:1], nil }).To(output)
 	})
 	padding := strings.Repeat(".", 600<<10)
 	sendAt(d, second, "a=x"+padding+"@3 a=y"+padding+"@4")

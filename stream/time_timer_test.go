@@ -51,7 +51,7 @@ func (a alarms) OnTimer(c *textScope, t processor.Timer[string]) error {
 
 func withAlarms(clock processor.Clock, options ...store.Option) func(text) {
 	a := alarms{clock, store.New("fired", serde.String, serde.Int64, options...)}
-	return func(s text) { stream.Process(s, "alarms", func() alarms { return a }, a.fired).To(output) }
+	return func(s text) { s.Process("alarms", func() alarms { return a }, a.fired).To(output) }
 }
 
 func TestTimersMatchModel(t *testing.T) {
@@ -61,7 +61,7 @@ func TestTimersMatchModel(t *testing.T) {
 			if clock == processor.EventTime && tr.heads() {
 				options, logged = append(options, store.Local()), nil
 			}
-			withAlarms(clock, options...)(stream.From(tr.topology, input))
+			withAlarms(clock, options...)(tr.topology.From(input))
 			tr.partitions = 1
 			tr.start()
 
@@ -126,7 +126,7 @@ func TestTimerErrors(t *testing.T) {
 func TestFailedResultIsADeadLetter(t *testing.T) {
 	for _, w := range []stream.Windows{stream.Tumbling(10 * ms), stream.Sessions(ms), stream.Sliding(0)} {
 		d := drive(t, lenient, 1, func(s text) {
-			stream.Map(unwindowed(stream.Window(s, w.Final()).Reduce("w", concat), "plain"), failOn("!")).To(output)
+			unwindowed(s.Window(w.Final()).Reduce("w", concat), "plain").Map(failOn("!")).To(output)
 		})
 		feedAt(t, d, "a=1@1 b=!@1 c=3@1 d=4@50")
 		expect(t, "results", written(d, output), "a=1 c=3")
@@ -137,7 +137,7 @@ func TestFailedResultIsADeadLetter(t *testing.T) {
 func TestDistinctMatchesModel(t *testing.T) {
 	const within = 12
 	trials(t, "distinct", 15, func(tr *trial) {
-		stream.From(tr.topology, sides[0]).Distinct("seen", within*ms).To(numbers)
+		tr.topology.From(sides[0]).Distinct("seen", within*ms).To(numbers)
 		tr.start()
 		passed, now := map[string][]int64{}, map[int32]int64{}
 		var got, want, late []int64
@@ -155,7 +155,7 @@ func TestDistinctMatchesModel(t *testing.T) {
 			tr.feed(events)
 		}
 		tr.finish("seen")
-		for _, r := range streamtest.Read(tr.d, numbers) {
+		for _, r := range tr.d.Read(numbers) {
 			got = append(got, r.Value)
 		}
 		expectSame(tr.T, "records", got, want)
@@ -173,7 +173,7 @@ func TestDistinctRemembersWhileTwinsAreInTime(t *testing.T) {
 // One partition's records all cross the repartition before the other's.
 func TestDistinctBehindASlowPartition(t *testing.T) {
 	d := drive(t, strict, 2, func(s text) {
-		stream.GroupBy(s, "same", func(_, _ string) string { return "k" }).Distinct("seen", 10*ms).To(output)
+		s.GroupBy("same", func(_, _ string) string { return "k" }).Distinct("seen", 10*ms).To(output)
 	})
 	for partition, times := range [][]int64{{25, 100, 200}, {0, 9, 16, 34, 50, 59, 91, 110, 209}} {
 		for _, at := range times {
@@ -211,7 +211,7 @@ func TestTTL(t *testing.T) {
 	}
 
 	t.Run("lookup", func(t *testing.T) {
-		d := driveTwo(t, strict, 1, second, func(a, b text) { stream.Lookup(a, b.Table("rows", ttl), "l", withRow).To(output) })
+		d := driveTwo(t, strict, 1, second, func(a, b text) { a.Lookup(b.Table("rows", ttl), "l", withRow).To(output) })
 		sendAt(d, second, "a=x@0 b=y@100")
 		feedAt(t, d, "a=1@99 a=2@100")
 		expect(t, "results", written(d, output), "a=1x a=2-")

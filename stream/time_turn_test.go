@@ -25,12 +25,12 @@ func TestJoinTombstonesKeepTheirPlaceThroughRepartition(t *testing.T) {
 		moves := [2]int{tr.IntN(3), 1 + tr.IntN(2)}
 		var streams [2]amounts
 		for side := range streams {
-			streams[side] = stream.From(tr.topology, sides[side])
+			streams[side] = tr.topology.From(sides[side])
 			if moves[side] == 2 {
 				streams[side] = streams[side].Repartition(fmt.Sprint("first", side), 0)
 			}
 			if moves[side] > 0 {
-				streams[side] = stream.MapKey(streams[side], fmt.Sprint("fold", side), fold)
+				streams[side] = streams[side].MapKey(fmt.Sprint("fold", side), fold)
 			}
 		}
 		m.declare(streams[0], streams[1], []int{0, 700}[tr.IntN(2)])
@@ -78,12 +78,12 @@ func lagging(t *testing.T, c stream.Config, join func(a, b text)) (d *streamtest
 		keys[second.Partition([]byte(k), 2)] = k
 	}
 	return driveTwo(t, c, 2, second, func(a, b text) {
-		join(a, stream.MapKey(b, "all", func(string) string { return "a" }))
+		join(a, b.MapKey("all", func(string) string { return "a" }))
 	}), keys[0], keys[1]
 }
 
 func TestJoinTombstoneAndLaggingWriter(t *testing.T) {
-	within := func(a, b text) { stream.LeftJoin(a, b, "j", stream.Within(150*ms), withRow).To(output) }
+	within := func(a, b text) { a.LeftJoin(b, "j", stream.Within(150*ms), withRow).To(output) }
 	for name, c := range map[string]struct{ left, fast, slow, want string }{
 		"it overtakes no partner":      {"a=l@0 a=∅@100", "=far@200", "=r@1", "a=lr@1 a=∅@100"},
 		"no partner overtakes it":      {"a=l@120", "=far@400", "=r@1 =∅@100", "a=l-@120"},
@@ -105,7 +105,7 @@ func TestJoinTombstoneAndLaggingWriter(t *testing.T) {
 func TestJoinEndsTheWaitOfManyRowsOnTime(t *testing.T) {
 	for _, rows := range []int{3, 70} { // pages, which are handled in one go or not
 		d, fast, _ := lagging(t, strict, func(a, b text) {
-			stream.LeftJoin(a, b, "j", stream.Within(150*ms), func(l string, r *string) (string, error) { return withRow(l[:1], r) }).To(output)
+			a.LeftJoin(b, "j", stream.Within(150*ms), func(l string, r *string) (string, error) { return withRow(l[:1], r) }).To(output)
 		})
 		sendAt(d, second, fast+"=far@200 "+fast+"=r@150")
 		sendAt(d, input, strings.Repeat("a=l"+strings.Repeat(".", 2100)+"@0 ", rows))
@@ -117,7 +117,7 @@ func TestJoinEndsTheWaitOfManyRowsOnTime(t *testing.T) {
 // The window's result has a turn long past the left record's span.
 func TestJoinWaitsForAPartnerThatAnEarlierStepHoldsBack(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(a, b text) {
-		leftJoined(a, unwindowed(stream.Window(b, stream.Tumbling(100*ms).Final()).Reduce("w", concat), "plain"))
+		leftJoined(a, unwindowed(b.Window(stream.Tumbling(100*ms).Final()).Reduce("w", concat), "plain"))
 	})
 	sendAt(d, second, "a=r@1 b=far@400")
 	sendAt(d, input, "a=l@98")
@@ -128,7 +128,7 @@ func TestJoinWaitsForAPartnerThatAnEarlierStepHoldsBack(t *testing.T) {
 // A step with state gives a lagging writer's records the turn of the fastest.
 func TestJoinTombstoneAfterStateDropsARowThatStillWaits(t *testing.T) {
 	d, fast, slow := lagging(t, strict, func(a, b text) {
-		stream.LeftJoin(b.Distinct("once", ms), a, "j", stream.Within(150*ms), withRow).To(output)
+		b.Distinct("once", ms).LeftJoin(a, "j", stream.Within(150*ms), withRow).To(output)
 	})
 	sendAt(d, second, fast+"=∅@400 "+slow+"=l@1 "+slow+"=∅@2")
 	noError(t, d.Advance(processor.EventTime, time.Hour))
@@ -138,15 +138,15 @@ func TestJoinTombstoneAfterStateDropsARowThatStillWaits(t *testing.T) {
 func TestJoinKeepsFewCopiesOfARecordWhosePartsWait(t *testing.T) {
 	const parts = 1000
 	d := drive(t, strict, 1, func(in text) { // a task does not wait for what it writes itself, so its join must
-		stream.LeftJoin(stream.FlatMap(in, commaSeparated), stream.MapKey(in, "other", strings.ToUpper), "j", stream.Within(5*ms), withRow).To(output)
+		in.FlatMap(commaSeparated).LeftJoin(in.MapKey("other", strings.ToUpper), "j", stream.Within(5*ms), withRow).To(output)
 	})
 	d.Limit(1, 1<<20)
 	whole := strings.Repeat("0123456789,", parts-1) + "0123456789"
 	sendAt(d, input, "a="+whole+"@2")
 	noError(t, d.Advance(processor.EventTime, time.Hour))
-	expect(t, "results", len(streamtest.Read(d, output)), fmt.Sprint(parts))
+	expect(t, "results", len(d.Read(output)), fmt.Sprint(parts))
 	logged := 0
-	for _, r := range streamtest.Read(d, stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String)) {
+	for _, r := range d.Read(stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String)) {
 		logged += len(r.Value)
 	}
 	if logged < 2*len(whole) || logged > 2<<20 {
@@ -160,34 +160,34 @@ func TestJoinHoldsRecordsOnlyIfTheirOrderMatters(t *testing.T) {
 		join  func(l, r text) text
 		holds bool
 	}{
-		"no tombstones": {func(l, r text) text { return stream.Join(l, r, "j", span, both) }, false},
-		"made anew":     {func(l, r text) text { return stream.Join(l, stream.Map(r, failOn("!")), "j", span, both) }, true},
+		"no tombstones": {func(l, r text) text { return l.Join(r, "j", span, both) }, false},
+		"made anew":     {func(l, r text) text { return l.Join(r.Map(failOn("!")), "j", span, both) }, true},
 		"merged in": {func(l, r text) text {
-			return stream.Join(l.Merge(stream.FlatMap(stream.Map(l, failOn("!")), func(string, string, func(string)) error { return nil })), r, "j", span, both)
+			return l.Merge(l.Map(failOn("!")).FlatMap(func(string, string, func(string)) error { return nil })).Join(r, "j", span, both)
 		}, true},
-		"a left join": {func(l, r text) text { return stream.LeftJoin(l, r, "j", span, withRow) }, true},
+		"a left join": {func(l, r text) text { return l.LeftJoin(r, "j", span, withRow) }, true},
 		"another join follows": {func(l, r text) text {
-			pairs := stream.Join(l, r, "j", span, both)
-			stream.LeftJoin(pairs, l, "next", span, withRow)
+			pairs := l.Join(r, "j", span, both)
+			pairs.LeftJoin(l, "next", span, withRow)
 			return pairs
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := drive(t, strict, 1, func(in text) {
-				c.join(stream.FlatMap(in.DropTombstones(), commaSeparated), stream.GroupBy(in, "a", func(_, _ string) string { return "a" })).To(output)
+				c.join(in.DropTombstones().FlatMap(commaSeparated), in.GroupBy("a", func(_, _ string) string { return "a" })).To(output)
 			})
 			d.Limit(1, 1<<20)
 			noError(t, d.Drain())
 			feedAt(t, d, "a=x@1 a=y@2 a=z@3")
 			expect(t, "results", written(d, output), "a=xx a=yy a=zz")
-			agenda := streamtest.Read(d, stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String))
+			agenda := d.Read(stream.NewTopic("test-j-agenda-changelog", serde.String, serde.String))
 			expect(t, "held", slices.ContainsFunc(agenda, func(r textRecord) bool { return strings.Contains(r.Value, "z") }), fmt.Sprint(c.holds))
 		})
 	}
 }
 
 func TestRecordWhosePartsAreLateHasFewDeadLetters(t *testing.T) {
-	d := driveTwo(t, strict, 1, second, func(a, b text) { leftJoined(stream.FlatMap(a, commaSeparated), b) })
+	d := driveTwo(t, strict, 1, second, func(a, b text) { leftJoined(a.FlatMap(commaSeparated), b) })
 	whole := strings.Repeat("0123456789,", 1000)
 	feedAt(t, d, "a=l@100 a="+whole+"@1 a=next@2")
 	letters := d.DeadLetters()
@@ -207,8 +207,8 @@ func TestJoinNamesARecordThatFailsAfterWaiting(t *testing.T) {
 	for name, c := range map[string]stream.Config{"stop": strict, "set aside": lenient} {
 		t.Run(name, func(t *testing.T) {
 			d, fast, slow := lagging(t, c, func(a, b text) {
-				lower := stream.Map(a, func(_, v string) (string, error) { return strings.ToLower(v), nil })
-				stream.LeftJoin(lower, b, "j", stream.Within(150*ms), joinUnlessBad).To(output)
+				lower := a.Map(func(_, v string) (string, error) { return strings.ToLower(v), nil })
+				lower.LeftJoin(b, "j", stream.Within(150*ms), joinUnlessBad).To(output)
 			})
 			sendAt(d, second, fast+"=far@900 "+slow+"=r@1")
 			large := strings.Repeat(".", 300<<10)
@@ -234,7 +234,7 @@ func TestJoinNamesARecordThatFailsAfterWaiting(t *testing.T) {
 func TestJoinNamesARecordThatFailsWithOneOfManyPartners(t *testing.T) {
 	d := drive(t, strict, 1, func(in text) {
 		l, r := in.Split(func(_, v string) bool { return v[0] != 'r' })
-		stream.LeftJoin(l, stream.MapKey(r, "same", sameKey), "j", stream.Within(5*ms), joinUnlessBad).To(output)
+		l.LeftJoin(r.MapKey("same", sameKey), "j", stream.Within(5*ms), joinUnlessBad).To(output)
 	})
 	sendAt(d, input, strings.Repeat("a=r"+strings.Repeat(".", 2100)+"@1 ", 70)+"a=bad@2 b=l@3")
 	if failure, ok := errors.AsType[*processor.Error](d.Drain()); !ok || failure.Position != (processor.Position{Topic: "in", Offset: 70}) {
@@ -243,7 +243,7 @@ func TestJoinNamesARecordThatFailsWithOneOfManyPartners(t *testing.T) {
 }
 
 func TestJoinTombstoneOutlivesAnOverdueRowThatFails(t *testing.T) {
-	d := driveTwo(t, lenient, 1, second, func(a, b text) { stream.LeftJoin(a, b, "j", stream.Within(5*ms), joinUnlessBad).To(output) })
+	d := driveTwo(t, lenient, 1, second, func(a, b text) { a.LeftJoin(b, "j", stream.Within(5*ms), joinUnlessBad).To(output) })
 	feedAt(t, d, "a=bad@0 a=ok@4 a=∅@7")
 	noError(t, d.Advance(processor.EventTime, time.Hour))
 	expect(t, "results", written(d, output), "a=∅")
@@ -254,7 +254,7 @@ func TestJoinTombstoneOutlivesAnOverdueRowThatFails(t *testing.T) {
 func TestJoinOfAHotKeyMatchesModel(t *testing.T) {
 	eachJoin(t, 3, func(tr *trial, m *joinModel) {
 		m.reach = [2]int64{400, 300}
-		m.declare(stream.From(tr.topology, sides[0]), stream.From(tr.topology, sides[1]), 2100)
+		m.declare(tr.topology.From(sides[0]), tr.topology.From(sides[1]), 2100)
 		tr.start()
 		dense := tr.IntN(2)
 		events := tr.events(300, 1, 5)
@@ -279,7 +279,7 @@ func TestJoinOfAHotKeyMatchesModel(t *testing.T) {
 
 func TestJoinResultsOfOneRecordMayPassTheLimitOfAnEpoch(t *testing.T) {
 	d := driveTwo(t, strict, 1, second, func(a, b text) {
-		stream.Join(a, b, "j", stream.Within(5*ms), func(l, r string) (string, error) { return r + l, nil }).To(output)
+		a.Join(b, "j", stream.Within(5*ms), func(l, r string) (string, error) { return r + l, nil }).To(output)
 	})
 	const partners = 70
 	for i := range partners {
@@ -289,7 +289,7 @@ func TestJoinResultsOfOneRecordMayPassTheLimitOfAnEpoch(t *testing.T) {
 		d.Crash(at)
 	}
 	feedAt(t, d, "a="+strings.Repeat(".", 500<<10)+"@2")
-	results := streamtest.Read(d, output)
+	results := d.Read(output)
 	expect(t, "results", len(results), fmt.Sprint(partners))
 	for i, r := range results {
 		expect(t, "partner", r.Value[:2], fmt.Sprintf("%02d", i))

@@ -148,7 +148,7 @@ func (s summing) declare(in amounts, options ...store.Option) (late func() amoun
 	}
 	// The first value becomes the accumulator and is then changed in place, so any sharing shows.
 	// Some are too large for a page of slices.
-	boxes := stream.Map(in, func(_ string, v int64) ([]int64, error) {
+	boxes := in.Map(func(_ string, v int64) ([]int64, error) {
 		if s.size == manyOverlap.size && v%8 == 0 {
 			return slices.Repeat([]int64{v}, 60), nil
 		}
@@ -161,23 +161,23 @@ func (s summing) declare(in amounts, options ...store.Option) (late func() amoun
 		a[0] += b[0]
 		return a
 	}, options)
-	stream.Map(sums.Stream(), unbox[stream.Windowed[string]]).To(s.topic())
-	return func() amounts { return stream.Map(boxes.Late(), unbox[string]) }
+	sums.Stream().Map(unbox[stream.Windowed[string]]).To(s.topic())
+	return func() amounts { return boxes.Late().Map(unbox[string]) }
 }
 
 func unbox[K any](_ K, box []int64) (int64, error) { return box[0], nil }
 
 func sumWindows[V any](s summing, in stream.Stream[string, V], add func(V, V) V, options []store.Option) stream.Table[stream.Windowed[string], V] {
-	grouped := stream.Window(in, s.windows(s.final))
+	grouped := in.Window(s.windows(s.final))
 	if s.merges || s.kind == "sessions" {
 		return grouped.Reduce("sums", add, options...)
 	}
-	return stream.Aggregate(grouped, "sums", func(a, v V) (V, error) { return add(a, v), nil }, nil, options...)
+	return grouped.Aggregate("sums", func(a, v V) (V, error) { return add(a, v), nil }, nil, options...)
 }
 
 // results returns every final result, or what the updates come to.
 func (s summing) results(tr *trial) (all []windowSum) {
-	for _, r := range streamtest.Read(tr.d, s.topic()) {
+	for _, r := range tr.d.Read(s.topic()) {
 		w := window{r.Key.Key, r.Key.Start.UnixMilli(), r.Key.End.UnixMilli()}
 		if !s.final {
 			all = slices.DeleteFunc(all, func(old windowSum) bool { return old.window == w })
@@ -212,7 +212,7 @@ func TestWindowsMatchModel(t *testing.T) {
 		if tr.IntN(3) == 0 {
 			options, logged = append(options, store.Local()), nil
 		}
-		late, diverted := s.declare(stream.From(tr.topology, sides[0]), options...), tr.heads()
+		late, diverted := s.declare(tr.topology.From(sides[0]), options...), tr.heads()
 		if diverted {
 			late().To(tardy)
 		}
@@ -250,7 +250,7 @@ func TestWindowsMatchModel(t *testing.T) {
 func TestWindowsThroughRepartition(t *testing.T) {
 	eachSumming(t, 6, func(tr *trial, s summing) {
 		tr.partitions++
-		s.declare(stream.MapKey(stream.From(tr.topology, sides[0]), "moved", sameKey))
+		s.declare(tr.topology.From(sides[0]).MapKey("moved", sameKey))
 		tr.start()
 		m := windowModel{shape: s.shape, sums: map[window]int64{}}
 		for _, e := range tr.events(50, 3, s.grace) {
@@ -273,7 +273,7 @@ func TestCombinedSessionsJudgeEachRecord(t *testing.T) {
 	trials(t, "sessions", 6, func(tr *trial) {
 		s, diverted := summing{shape: shape{"sessions", 5, 0, 2}, final: tr.heads(), mutable: tr.heads()}, tr.heads()
 		tr.partitions = 1
-		if late := s.declare(stream.MapKey(stream.From(tr.topology, sides[0]), "moved", sameKey)); diverted {
+		if late := s.declare(tr.topology.From(sides[0]).MapKey("moved", sameKey)); diverted {
 			late().To(tardy)
 		}
 		tr.start()
@@ -296,7 +296,7 @@ func TestCombinedSessionsJudgeEachRecord(t *testing.T) {
 func TestSessionsAreCombinedInOrder(t *testing.T) {
 	w, topology := stream.Sessions(5*ms).Final(), stream.NewTopology()
 	out := stream.NewTopic("digits", stream.WindowedCodec(serde.String, w), serde.Int64)
-	stream.Window(stream.MapKey(stream.From(topology, sides[0]), "moved", sameKey), w).Reduce("digits", func(a, b int64) int64 {
+	topology.From(sides[0]).MapKey("moved", sameKey).Window(w).Reduce("digits", func(a, b int64) int64 {
 		for rest := b; rest > 0; rest /= 10 {
 			a *= 10
 		}
@@ -304,14 +304,14 @@ func TestSessionsAreCombinedInOrder(t *testing.T) {
 	}).To(out)
 	d := streamtest.New(t, topology, strict, 1)
 	for i, at := range []int64{10, 15, 13, 20, 11, 22, 40, 41} { // 11 would be late, but for its session
-		streamtest.Send(d, sides[0], "k", int64(i+1), time.UnixMilli(at))
+		d.Send(sides[0], "k", int64(i+1), time.UnixMilli(at))
 	}
 	noError(t, d.Advance(processor.EventTime, time.Hour))
 	var results, sent []int64
-	for _, r := range streamtest.Read(d, out) {
+	for _, r := range d.Read(out) {
 		results = append(results, r.Key.Start.UnixMilli(), r.Key.End.UnixMilli(), r.Value)
 	}
-	for _, r := range streamtest.Read(d, stream.NewTopic("test-moved-digits-repartition", serde.Bytes, serde.Bytes)) {
+	for _, r := range d.Read(stream.NewTopic("test-moved-digits-repartition", serde.Bytes, serde.Bytes)) {
 		if !r.NullKey {
 			sent = append(sent, r.Time.UnixMilli())
 		}

@@ -99,7 +99,7 @@ func (t Topic[K, V]) declare(g *plan.Graph) *plan.Topic {
 
 // From returns the committed records of a topic. An app that has no offset for
 // a partition starts at [Config.Start].
-func From[K, V any](t *Topology, topic Topic[K, V]) Stream[K, V] {
+func (t *Topology) From[K, V any](topic Topic[K, V]) Stream[K, V] {
 	out := read(t.graph(), topic.declare(t.graph()), topic.topic)
 	out.node.Partitioner, out.node.Bootstrap = topic.custom, topic.bootstrap
 	out.node.Pattern, out.node.Start, out.node.Priority = topic.pattern, topic.start, topic.priority

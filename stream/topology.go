@@ -22,7 +22,7 @@ type Topology struct {
 
 type steps = opaque.Value[plan.Graph] //nolint:unused // embedded in Topology
 
-// NewTopology returns an empty topology. Add to it with [From].
+// NewTopology returns an empty topology. Add to it with [Topology.From].
 func NewTopology() *Topology { return &Topology{} }
 
 func (t *Topology) graph() *plan.Graph { return opaque.Place(t) }

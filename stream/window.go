@@ -13,10 +13,12 @@ import (
 	"github.com/penstock-go/penstock/store"
 )
 
-// Window groups each key's records by event time, for Count, Reduce or
-// [Aggregate]. A window's state is removed when it closes, and no tombstone is
-// sent for that. Sessions need a merge.
-func Window[K, V any](s Stream[K, V], w Windows) Grouped[Windowed[K], V] {
+// Window groups each key's records by event time, to be aggregated. A window's
+// state is removed when it closes, and no tombstone is sent for that.
+//
+// W is always inferred. Without it, Go would refuse the type of a stream that can
+// be put in windows again and again.
+func (s Stream[K, V]) Window[W Windowed[K]](w Windows) Grouped[W, V] {
 	g := s.out.graph
 	if w.windows.Kind == 0 {
 		w.err = errors.New("the windows were not made by Tumbling, Hopping, Sliding or Sessions")
@@ -30,20 +32,22 @@ func Window[K, V any](s Stream[K, V], w Windows) Grouped[Windowed[K], V] {
 	encoded := then(s.out, &plan.Node{Label: "Window " + w.windows.String()}, func(t *task.Task, step task.StepID, next task.Next[[]byte, V]) task.Next[K, V] {
 		return operator.EncodeKeys(t, step, codec.keys, next)
 	})
-	return inWindows[Windowed[K], V]{&windowed[Windowed[K], V]{
+	return Grouped[W, V]{
 		records: Stream[[]byte, V]{encoded, operator.Codecs[[]byte, V]{Keys: operator.RawKeys{Format: serde.ID(codec.keys)}, Values: s.codecs.Values}, s.rekeyed, s.borrowed},
-		windows: w.windows, codec: codec, key: codec.key, readsLate: s.out.readsLate,
+		windows: w.windows, codec: any(codec).(serde.Codec[W]), readsLate: s.out.readsLate,
+		key: any(codec.key).(func(key []byte, start, end int64) (W, error)),
 		judgedBy: func(n *plan.Node) func(*task.Task, task.StepID) task.Next[[]byte, V] {
 			late := s.judgedBy(n)
 			return func(t *task.Task, step task.StepID) task.Next[[]byte, V] {
 				return operator.DecodeKeys(codec.keys, late(t, step))
 			}
 		},
-	}}
+	}
 }
 
-// windowed is a stream in windows, whose results will have keys K.
-type windowed[K, V any] struct {
+// Grouped is a stream in windows, made by [Stream.Window]. Its aggregates have keys
+// K, which are [Windowed].
+type Grouped[K, V any] struct {
 	records   Stream[[]byte, V]
 	windows   operator.Windows
 	codec     serde.Codec[K]
@@ -52,25 +56,26 @@ type windowed[K, V any] struct {
 	readsLate func() bool
 }
 
-// inWindows has the methods that windowed must not. Go compiles all methods of
-// a type that a program mentions, and every Stream mentions windowed.
-type inWindows[K, V any] struct{ *windowed[K, V] }
-
-//nolint:unused // called through Grouped
-func (w inWindows[K, V]) grouped() (Stream[K, V], *windowed[K, V]) { return Stream[K, V]{}, w.windowed }
-
-func (w inWindows[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
-	return aggregateWindows(w.windowed, name, counting[V](), options)
+// Count is [Stream.Count] for each window.
+func (w Grouped[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
+	return aggregateWindows(w, name, counting[V](), options)
 }
 
-func (w inWindows[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
+// Reduce is [Stream.Reduce] for each window.
+func (w Grouped[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
 	needFunc(w.records.out.graph, "Reduce "+name, f)
 	a := reducing(f, w.records.codecs.Values)
 	a.keepsValues = true
-	return aggregateWindows(w.windowed, name, a, options)
+	return aggregateWindows(w, name, a, options)
 }
 
-func aggregateWindows[K, V, A any](w *windowed[K, V], name string, a aggregation[V, A], options []store.Option) Table[K, A] {
+// Aggregate is [Stream.Aggregate] for each window. Sessions need a merge.
+func (w Grouped[K, V]) Aggregate[A any](name string, add func(A, V) (A, error), merge func(A, A) A, options ...store.Option) Table[K, A] {
+	needFunc(w.records.out.graph, "Aggregate "+name, add)
+	return aggregateWindows(w, name, aggregating(add, merge, w.records.codecs.Values), options)
+}
+
+func aggregateWindows[K, V, A any](w Grouped[K, V], name string, a aggregation[V, A], options []store.Option) Table[K, A] {
 	s := w.records
 	g := s.out.graph
 	n := named(g, a.step, name)
@@ -114,7 +119,7 @@ func aggregateWindows[K, V, A any](w *windowed[K, V], name string, a aggregation
 }
 
 // combineSessions aggregates s in stretches before its repartition, and in sessions after.
-func combineSessions[K, V, A any](w *windowed[K, V], s Stream[[]byte, V], n *plan.Node, name string, a aggregation[V, A], options []store.Option) Table[K, A] {
+func combineSessions[K, V, A any](w Grouped[K, V], s Stream[[]byte, V], n *plan.Node, name string, a aggregation[V, A], options []store.Option) Table[K, A] {
 	g := s.out.graph
 	values := resolve(g, name, s.codecs.Values, false)
 	format := operator.StretchFormat + " of " + serde.ID(values) + " or " + serde.ID(a.codec) + " in " + w.windows.String()
@@ -135,7 +140,7 @@ func combineSessions[K, V, A any](w *windowed[K, V], s Stream[[]byte, V], n *pla
 }
 
 // keepWindows adds the step that holds the windows. It reads values R, and folds values I.
-func keepWindows[K, V, R, I, A any](w *windowed[K, V], from *outlet[[]byte, R], n *plan.Node, name string, a aggregation[I, A], options []store.Option,
+func keepWindows[K, V, R, I, A any](w Grouped[K, V], from *outlet[[]byte, R], n *plan.Node, name string, a aggregation[I, A], options []store.Option,
 	build func(operator.Window[K, I, A]) task.Next[[]byte, R],
 ) Table[K, A] {
 	spec := operator.WindowStore(name, serde.ID(w.records.codecs.Keys), w.windows, a.codec, a.merge != nil)

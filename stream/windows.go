@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-go/penstock/serde"
 )
 
-// Windows says how [Window] divides a key's records by event time. Durations are
+// Windows says how [Stream.Window] divides a key's records by event time. Durations are
 // whole milliseconds. Like a codec, none of this can be changed under the same
 // store name.
 type Windows struct {

@@ -6,6 +6,6 @@ import (
 )
 
 func copyRecords(t *stream.Topology, inputs []string, output string) {
-	stream.From(t, stream.NewTopic(inputs[0], serde.Bytes, serde.Bytes)).
+	t.From(stream.NewTopic(inputs[0], serde.Bytes, serde.Bytes)).
 		To(stream.NewTopic(output, serde.Bytes, serde.Bytes))
 }

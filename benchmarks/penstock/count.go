@@ -6,7 +6,7 @@ import (
 )
 
 func countByKey(t *stream.Topology, inputs []string, output string) {
-	stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.String)).
+	t.From(stream.NewTopic(inputs[0], serde.String, serde.String)).
 		Count("totals").
 		To(stream.NewTopic(output, serde.String, serde.Int64))
 }

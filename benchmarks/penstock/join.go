@@ -17,9 +17,9 @@ type settlement struct {
 }
 
 func settleOrders(t *stream.Topology, inputs []string, output string) {
-	orders := stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.JSON[money]()))
-	payments := stream.From(t, stream.NewTopic(inputs[1], serde.String, serde.JSON[money]()))
-	stream.LeftJoin(orders, payments, "settle", stream.Within(10*time.Minute).Grace(time.Minute),
+	orders := t.From(stream.NewTopic(inputs[0], serde.String, serde.JSON[money]()))
+	payments := t.From(stream.NewTopic(inputs[1], serde.String, serde.JSON[money]()))
+	orders.LeftJoin(payments, "settle", stream.Within(10*time.Minute).Grace(time.Minute),
 		func(order money, payment *money) (settlement, error) { return settle(order.Amount, payment) }).
 		To(stream.NewTopic(output, serde.String, serde.JSON[settlement]()))
 }

@@ -17,8 +17,8 @@ import (
 
 // bookTransfers is examples/ledger, with all its checks. That is a program, and so can't be imported.
 func bookTransfers(t *stream.Topology, input string, db *postgres.DB) {
-	transfers := stream.From(t, stream.NewTopic(input, serde.String, serde.JSON[transfer]()))
-	entries := stream.Process(transfers, "check", func() processor.Func[string, transfer, entry] { return check })
+	transfers := t.From(stream.NewTopic(input, serde.String, serde.JSON[transfer]()))
+	entries := transfers.Process("check", func() processor.Func[string, transfer, entry] { return check })
 	entries.Into("entries", postgres.Append(db, "entries", func(_ string, e entry) (entry, error) { return e, nil }))
 	entries.Into("balances", postgres.Batch(db, addToBalances))
 }

@@ -67,26 +67,26 @@ func byID[V any](name string) stream.Topic[int64, V] {
 }
 
 func unwindowed[V any](s stream.Stream[window, V]) stream.Stream[int64, V] {
-	return stream.MapKey(s, "id", func(w window) int64 { return w.Key })
+	return s.MapKey("id", func(w window) int64 { return w.Key })
 }
 
 func bySeller(auctions stream.Stream[int64, listing]) stream.Stream[int64, listing] {
-	return stream.GroupBy(auctions, "by-seller", func(_ int64, a listing) int64 { return a.Seller })
+	return auctions.GroupBy("by-seller", func(_ int64, a listing) int64 { return a.Seller })
 }
 
 func allBids(t *stream.Topology, inputs []string, output string) {
-	stream.From(t, byID[bid](inputs[0])).To(byID[bid](output))
+	t.From(byID[bid](inputs[0])).To(byID[bid](output))
 }
 
 func bidsInEuros(t *stream.Topology, inputs []string, output string) {
-	stream.Map(stream.From(t, byID[bid](inputs[0])), func(_ int64, b bid) (bid, error) {
+	t.From(byID[bid](inputs[0])).Map(func(_ int64, b bid) (bid, error) {
 		b.Price = b.Price * 908 / 1000
 		return b, nil
 	}).To(byID[bid](output))
 }
 
 func selectedBids(t *stream.Topology, inputs []string, output string) {
-	stream.From(t, byID[offer](inputs[0])).
+	t.From(byID[offer](inputs[0])).
 		Filter(func(_ int64, b offer) bool { return b.Auction%123 == 0 }).
 		To(byID[offer](output))
 }
@@ -98,11 +98,11 @@ func localSellers(t *stream.Topology, inputs []string, output string) {
 		State string `json:"state"`
 		ID    int64  `json:"id"`
 	}
-	people := stream.From(t, byID[profile](inputs[0])).DropTombstones().
+	people := t.From(byID[profile](inputs[0])).DropTombstones().
 		Filter(func(_ int64, p profile) bool { return p.State == "OR" || p.State == "ID" || p.State == "CA" })
-	auctions := stream.From(t, byID[listing](inputs[1])).
+	auctions := t.From(byID[listing](inputs[1])).
 		Filter(func(_ int64, a listing) bool { return a.Category == 10 })
-	stream.Join(people, bySeller(auctions), "sellers", whileActive, func(p profile, a listing) (suggestion, error) {
+	people.Join(bySeller(auctions), "sellers", whileActive, func(p profile, a listing) (suggestion, error) {
 		return suggestion{p.Name, p.City, p.State, a.ID}, nil
 	}).To(byID[suggestion](output))
 }
@@ -123,17 +123,17 @@ func averagePrices(t *stream.Topology, inputs []string, output string) {
 		Final    int64 `json:"final"`
 		Auctions int64 `json:"auctions"`
 	}
-	auctions := stream.From(t, byID[terms](inputs[0])).Table("auctions")
-	winning := stream.Lookup(stream.From(t, byID[timedPrice](inputs[1])), auctions, "valid", func(b timedPrice, a *terms) (sale, error) {
+	auctions := t.From(byID[terms](inputs[0])).Table("auctions")
+	winning := t.From(byID[timedPrice](inputs[1])).Lookup(auctions, "valid", func(b timedPrice, a *terms) (sale, error) {
 		if a == nil || b.DateTime < a.DateTime || b.DateTime > a.Expires {
 			return sale{}, stream.Skip
 		}
 		return sale{a.Category, b.Price}, nil
 	}).Reduce("winning", func(a, b sale) sale { return sale{a.Category, max(a.Price, b.Price)} })
-	totals := stream.Regroup(winning, "totals", func(_ int64, s sale) int64 { return s.Category },
+	totals := winning.Regroup("totals", func(_ int64, s sale) int64 { return s.Category },
 		func(t total, s sale) (total, error) { return total{t.Sum + s.Price, t.Count + 1}, nil },
 		func(t total, s sale) (total, error) { return total{t.Sum - s.Price, t.Count - 1}, nil })
-	stream.MapTable(totals, func(_ int64, t total) (average, error) { return average{t.Sum / t.Count, t.Count}, nil }).
+	totals.Map(func(_ int64, t total) (average, error) { return average{t.Sum / t.Count, t.Count}, nil }).
 		To(byID[average](output))
 }
 
@@ -154,8 +154,8 @@ func greatest[K, V any](s stream.Stream[K, V], windows stream.Windows, score fun
 		}
 		return best
 	}
-	all := stream.GroupBy(s, "all", func(K, V) int64 { return 0 })
-	return stream.FlatMap(stream.Aggregate(stream.Window(all, windows), "greatest", add, merge).Stream(), func(_ window, best []V, emit func(V)) error {
+	all := s.GroupBy("all", func(K, V) int64 { return 0 })
+	return all.Window(windows).Aggregate("greatest", add, merge).Stream().FlatMap(func(_ window, best []V, emit func(V)) error {
 		for _, v := range best {
 			emit(v)
 		}
@@ -169,16 +169,16 @@ func hotItems(t *stream.Topology, inputs []string, output string) {
 		Num       int64 `json:"num"`
 		Starttime int64 `json:"starttime"`
 	}
-	counts := stream.Window(stream.From(t, byID[offer](inputs[0])), stream.Hopping(period, hop).Grace(grace).Final()).Count("counts")
-	items := stream.Map(counts.Stream(), func(w window, n int64) (item, error) { return item{w.Key, n, w.Start.UnixMilli()}, nil })
+	counts := t.From(byID[offer](inputs[0])).Window(stream.Hopping(period, hop).Grace(grace).Final()).Count("counts")
+	items := counts.Stream().Map(func(w window, n int64) (item, error) { return item{w.Key, n, w.Start.UnixMilli()}, nil })
 	// A final result is stamped with its window's last instant, so each hop has those of one window.
 	hottest := greatest(items, stream.Tumbling(hop).Final(), func(i item) int64 { return i.Num })
-	stream.GroupBy(hottest, "auction", func(_ window, i item) int64 { return i.Auction }).To(byID[item](output))
+	hottest.GroupBy("auction", func(_ window, i item) int64 { return i.Auction }).To(byID[item](output))
 }
 
 func highestBids(t *stream.Topology, inputs []string, output string) {
-	highest := greatest(stream.From(t, byID[bid](inputs[0])), periods, func(b bid) int64 { return b.Price })
-	stream.GroupBy(highest, "auction", func(_ window, b bid) int64 { return b.Auction }).To(byID[bid](output))
+	highest := greatest(t.From(byID[bid](inputs[0])), periods, func(b bid) int64 { return b.Price })
+	highest.GroupBy("auction", func(_ window, b bid) int64 { return b.Auction }).To(byID[bid](output))
 }
 
 func newSellers(t *stream.Topology, inputs []string, output string) {
@@ -191,11 +191,11 @@ func newSellers(t *stream.Topology, inputs []string, output string) {
 		Name      string `json:"name"`
 		Starttime int64  `json:"starttime"`
 	}
-	registered := stream.Map(stream.From(t, byID[profile](inputs[0])), func(_ int64, p profile) (activity, error) { return activity{Name: p.Name}, nil })
-	sold := stream.Map(bySeller(stream.From(t, byID[listing](inputs[1]))), func(int64, listing) (activity, error) { return activity{Sells: true}, nil })
-	both := stream.Window(registered.Merge(sold), periods).
+	registered := t.From(byID[profile](inputs[0])).Map(func(_ int64, p profile) (activity, error) { return activity{Name: p.Name}, nil })
+	sold := bySeller(t.From(byID[listing](inputs[1]))).Map(func(int64, listing) (activity, error) { return activity{Sells: true}, nil })
+	both := registered.Merge(sold).Window(periods).
 		Reduce("activity", func(a, b activity) activity { return activity{max(a.Name, b.Name), a.Sells || b.Sells} })
-	unwindowed(stream.Map(both.Stream(), func(w window, a activity) (seller, error) {
+	unwindowed(both.Stream().Map(func(w window, a activity) (seller, error) {
 		if a.Name == "" || !a.Sells {
 			return seller{}, stream.Skip
 		}
@@ -213,9 +213,9 @@ func bidderSessions(t *stream.Topology, inputs []string, output string) {
 		Starttime int64 `json:"starttime"`
 		Endtime   int64 `json:"endtime"`
 	}
-	bids := stream.GroupBy(stream.From(t, byID[visit](inputs[0])), "by-bidder", func(_ int64, v visit) int64 { return v.Bidder })
-	counts := stream.Window(bids, stream.Sessions(period).Grace(grace).Final()).Count("sessions")
-	unwindowed(stream.Map(counts.Stream(), func(w window, n int64) (session, error) {
+	bids := t.From(byID[visit](inputs[0])).GroupBy("by-bidder", func(_ int64, v visit) int64 { return v.Bidder })
+	counts := bids.Window(stream.Sessions(period).Grace(grace).Final()).Count("sessions")
+	unwindowed(counts.Stream().Map(func(w window, n int64) (session, error) {
 		return session{w.Key, n, w.Start.UnixMilli(), w.End.Add(period).UnixMilli()}, nil
 	})).To(byID[session](output))
 }
@@ -234,8 +234,8 @@ func auctionStatistics(t *stream.Topology, inputs []string, output string) {
 		AvgPrice  int64  `json:"avgPrice"`
 		SumPrice  int64  `json:"sumPrice"`
 	}
-	days := stream.Window(stream.From(t, byID[offer](inputs[0])), stream.Tumbling(24*time.Hour).Grace(grace))
-	daily := stream.Aggregate(days, "daily", func(p prices, b offer) (prices, error) {
+	days := t.From(byID[offer](inputs[0])).Window(stream.Tumbling(24 * time.Hour).Grace(grace))
+	daily := days.Aggregate("daily", func(p prices, b offer) (prices, error) {
 		if p.Count == 0 || b.Price < p.Least {
 			p.Least = b.Price
 		}
@@ -247,7 +247,7 @@ func auctionStatistics(t *stream.Topology, inputs []string, output string) {
 		p.Count, p.Most, p.Sum = p.Count+1, max(p.Most, b.Price), p.Sum+b.Price
 		return p, nil
 	}, nil)
-	unwindowed(stream.Map(daily.Stream(), func(w window, p prices) (statistics, error) {
+	unwindowed(daily.Stream().Map(func(w window, p prices) (statistics, error) {
 		return statistics{w.Key, w.Start.Format(time.DateOnly), p.Count, p.Cheap, p.Count - p.Cheap - p.Dear, p.Dear, p.Least, p.Most, p.Sum / p.Count, p.Sum}, nil
 	})).To(byID[statistics](output))
 }
@@ -269,8 +269,8 @@ func expandedBids(t *stream.Topology, inputs []string, output string) {
 		Bid     bid     `json:"bid"`
 		Auction auction `json:"auction"`
 	}
-	auctions := stream.From(t, byID[auction](inputs[0])).Filter(func(_ int64, a auction) bool { return a.Category == 10 })
-	stream.Join(auctions, stream.From(t, byID[bid](inputs[1])), "expanded", whileActive,
+	auctions := t.From(byID[auction](inputs[0])).Filter(func(_ int64, a auction) bool { return a.Category == 10 })
+	auctions.Join(t.From(byID[bid](inputs[1])), "expanded", whileActive,
 		func(a auction, b bid) (expanded, error) { return expanded{b, a}, nil }).
 		To(byID[expanded](output))
 }

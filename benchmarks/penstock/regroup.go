@@ -6,8 +6,8 @@ import (
 )
 
 func countByValue(t *stream.Topology, inputs []string, output string) {
-	users := stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.String))
-	stream.GroupBy(users, "by-user", func(_, user string) string { return user }).
+	users := t.From(stream.NewTopic(inputs[0], serde.String, serde.String))
+	users.GroupBy("by-user", func(_, user string) string { return user }).
 		Count("totals").
 		To(stream.NewTopic(output, serde.String, serde.Int64))
 }

@@ -15,7 +15,7 @@ func appendAmounts(t *stream.Topology, input string, db *postgres.DB) {
 		Account string `db:"account"`
 		Amount  int64  `db:"amount"`
 	}
-	stream.From(t, stream.NewTopic(input, serde.String, serde.Int64)).
+	t.From(stream.NewTopic(input, serde.String, serde.Int64)).
 		Into("rows", postgres.Append(db, "amounts",
 			func(account string, amount int64) (row, error) { return row{account, amount}, nil }))
 }
@@ -27,14 +27,14 @@ func upsertAmounts(t *stream.Topology, input string, db *postgres.DB) {
 	type row struct {
 		Amount int64 `db:"amount"`
 	}
-	stream.From(t, stream.NewTopic(input, serde.String, serde.Int64)).
+	t.From(stream.NewTopic(input, serde.String, serde.Int64)).
 		Into("rows", postgres.Upsert(db, "amounts",
 			func(account string) id { return id{account} },
 			func(amount int64) (row, error) { return row{amount}, nil }))
 }
 
 func setAmounts(t *stream.Topology, input string, db *pebblesink.DB) {
-	stream.From(t, stream.NewTopic(input, serde.Bytes, serde.Bytes)).
+	t.From(stream.NewTopic(input, serde.Bytes, serde.Bytes)).
 		Into("rows", pebblesink.WriteOnly(db, func(b *pebble.Batch, rs []processor.Record[[]byte, []byte]) error {
 			for _, r := range rs {
 				if err := b.Set(r.Key, r.Value, nil); err != nil {

@@ -22,9 +22,9 @@ func settle(amount int64, partner *money) (settlement, error) {
 }
 
 func joinTables(t *stream.Topology, inputs []string, output string) {
-	debits := stream.From(t, jsonTopic[money](inputs[0])).Table("debits")
-	credits := stream.From(t, jsonTopic[money](inputs[1])).Table("credits")
-	stream.JoinTables(debits, credits, "both", func(debit, credit *money) (settlement, error) {
+	debits := t.From(jsonTopic[money](inputs[0])).Table("debits")
+	credits := t.From(jsonTopic[money](inputs[1])).Table("credits")
+	debits.Join(credits, "both", func(debit, credit *money) (settlement, error) {
 		if debit == nil {
 			return settlement{}, stream.Skip
 		}
@@ -33,9 +33,9 @@ func joinTables(t *stream.Topology, inputs []string, output string) {
 }
 
 func joinForeign(t *stream.Topology, inputs []string, output string) {
-	orders := stream.From(t, jsonTopic[order](inputs[0])).Table("orders")
-	customers := stream.From(t, jsonTopic[money](inputs[1])).Table("customers")
-	stream.JoinForeign(orders, customers, "billed",
+	orders := t.From(jsonTopic[order](inputs[0])).Table("orders")
+	customers := t.From(jsonTopic[money](inputs[1])).Table("customers")
+	orders.JoinForeign(customers, "billed",
 		func(_ string, o order) (string, bool) { return o.Customer, true },
 		func(o order, customer *money) (settlement, error) { return settle(o.Amount, customer) }).
 		To(jsonTopic[settlement](output))

@@ -9,8 +9,8 @@ import (
 
 func countByMinute(t *stream.Topology, inputs []string, output string) {
 	minutes := stream.Tumbling(time.Minute).Grace(10 * time.Second)
-	views := stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.String))
-	stream.Window(views, minutes).
+	views := t.From(stream.NewTopic(inputs[0], serde.String, serde.String))
+	views.Window(minutes).
 		Count("totals").
 		To(stream.NewTopic(output, stream.WindowedCodec(serde.String, minutes), serde.Int64))
 }

@@ -8,14 +8,14 @@ import (
 )
 
 func countWords(t *stream.Topology, inputs []string, output string) {
-	lines := stream.From(t, stream.NewTopic(inputs[0], serde.String, serde.String))
-	words := stream.FlatMap(lines, func(_, line string, emit func(string)) error {
+	lines := t.From(stream.NewTopic(inputs[0], serde.String, serde.String))
+	words := lines.FlatMap(func(_, line string, emit func(string)) error {
 		for word := range strings.SplitSeq(line, " ") {
 			emit(word)
 		}
 		return nil
 	})
-	stream.GroupBy(words, "by-word", func(_, word string) string { return word }).
+	words.GroupBy("by-word", func(_, word string) string { return word }).
 		Count("totals").
 		To(stream.NewTopic(output, serde.String, serde.Int64))
 }

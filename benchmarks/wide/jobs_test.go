@@ -73,7 +73,7 @@ type (
 )
 
 func source[K any](s site, keys serde.Codec[K]) stream.Stream[K, string] {
-	return stream.From(s.Topology, stream.NewTopic(s.input, keys, serde.String)).Filter(func(_ K, v string) bool { return v != "" })
+	return s.Topology.From(stream.NewTopic(s.input, keys, serde.String)).Filter(func(_ K, v string) bool { return v != "" })
 }
 
 func piped(steps func(text) text) func(site) {
@@ -102,14 +102,14 @@ func sumLeft(l string, r *string) (string, error) { return sum(&l, r) }
 
 func stateless(in text) text {
 	l, r := halves(in.DropTombstones().Peek(func(textRecord) {}))
-	return stream.Map(l, head).Merge(stream.FlatMap(r, func(_, v string, emit func(string)) error {
+	return l.Map(head).Merge(r.FlatMap(func(_, v string, emit func(string)) error {
 		emit(v[:8])
 		return nil
 	}))
 }
 
 func async(in text) text {
-	return stream.Async(in, "call", 100, func(_ context.Context, k, v string) (string, error) { return head(k, v) })
+	return in.Async("call", 100, func(_ context.Context, k, v string) (string, error) { return head(k, v) })
 }
 
 func count[K any](keys serde.Codec[K], options ...store.Option) func(site) {
@@ -119,7 +119,7 @@ func count[K any](keys serde.Codec[K], options ...store.Option) func(site) {
 }
 
 func groupCount(s site) {
-	stream.GroupBy(source(s, serde.String), "by", func(k, _ string) string { return k[1:] }).Count("counts").To(stream.NewTopic(s.output, serde.String, serde.Int64))
+	source(s, serde.String).GroupBy("by", func(k, _ string) string { return k[1:] }).Count("counts").To(stream.NewTopic(s.output, serde.String, serde.Int64))
 }
 
 func reduce(in text) text {
@@ -129,15 +129,15 @@ func reduce(in text) text {
 // keepRecent has an accumulator that is changed in place, with the default codec.
 func keepRecent(in text) text {
 	type recent struct{ Numbers []int64 }
-	all := stream.Aggregate(in, "recent", func(r recent, v string) (recent, error) {
+	all := in.Aggregate("recent", func(r recent, v string) (recent, error) {
 		r.Numbers = append(r.Numbers[max(len(r.Numbers)-7, 0):], number(v))
 		return r, nil
 	}, nil)
-	return stream.Map(all.Stream(), func(_ string, r recent) (string, error) { return numbered(r.Numbers[len(r.Numbers)-1]), nil })
+	return all.Stream().Map(func(_ string, r recent) (string, error) { return numbered(r.Numbers[len(r.Numbers)-1]), nil })
 }
 
 func view(in text) text {
-	return stream.MapTable(in.Table("rows").Filter(func(_, v string) bool { return v != "" }), head).Stream()
+	return in.Table("rows").Filter(func(_, v string) bool { return v != "" }).Map(head).Stream()
 }
 
 // groupOf puts a key in one of a hundred groups.
@@ -147,27 +147,27 @@ func regroup(in text) text {
 	change := func(sign int64) func(int64, string) (int64, error) {
 		return func(total int64, v string) (int64, error) { return total + sign*number(v), nil }
 	}
-	totals := stream.Regroup(in.Table("rows"), "totals", func(k, _ string) string { return numbered(int64(groupOf(k))) }, change(1), change(-1))
-	return stream.Map(totals.Stream(), func(_ string, total int64) (string, error) { return numbered(total), nil })
+	totals := in.Table("rows").Regroup("totals", func(k, _ string) string { return numbered(int64(groupOf(k))) }, change(1), change(-1))
+	return totals.Stream().Map(func(_ string, total int64) (string, error) { return numbered(total), nil })
 }
 
 func lookup(options ...store.Option) func(text) text {
 	return func(in text) text {
 		l, r := halves(in)
-		return stream.Lookup(l, r.Table("rows", options...), "lookup", sumLeft)
+		return l.Lookup(r.Table("rows", options...), "lookup", sumLeft)
 	}
 }
 
 func global(s site) {
-	rows := stream.Global(s.Topology, stream.NewTopic(s.input, serde.String, serde.String), "rows")
+	rows := s.Topology.Global(stream.NewTopic(s.input, serde.String, serde.String), "rows")
 	piped(func(in text) text {
-		return stream.LookupGlobal(in, rows, "lookup", func(k, _ string) (string, bool) { return k, true }, sumLeft)
+		return in.LookupGlobal(rows, "lookup", func(k, _ string) (string, bool) { return k, true }, sumLeft)
 	})(s)
 }
 
 func joinTables(in text) text {
 	l, r := halves(in)
-	return stream.JoinTables(l.Table("left"), r.Table("right"), "joined", sum).Stream()
+	return l.Table("left").Join(r.Table("right"), "joined", sum).Stream()
 }
 
 // referred is the key that a left row refers to, which changes with each update.
@@ -176,32 +176,32 @@ func referred(record int64) int { return int(record / 2 % 10_000) }
 func joinForeign(in text) text {
 	l, r := halves(in)
 	by := func(_, v string) (string, bool) { return string(textKey(nil, referred(number(v)))), true }
-	return stream.JoinForeign(l.Table("left"), r.Table("right"), "joined", by, sumLeft).Stream()
+	return l.Table("left").JoinForeign(r.Table("right"), "joined", by, sumLeft).Stream()
 }
 
 func join(in text) text {
 	l, r := halves(in)
-	return stream.Join(l, r, "pairs", stream.Within(time.Minute), func(l, r string) (string, error) { return sum(&l, &r) })
+	return l.Join(r, "pairs", stream.Within(time.Minute), func(l, r string) (string, error) { return sum(&l, &r) })
 }
 
 func leftJoin(in text) text {
 	l, r := halves(in)
-	return stream.LeftJoin(l, r, "pairs", stream.Within(time.Minute), sumLeft)
+	return l.LeftJoin(r, "pairs", stream.Within(time.Minute), sumLeft)
 }
 
 func outerJoin(in text) text {
 	l, r := halves(in)
-	return stream.OuterJoin(l, r, "pairs", stream.Within(time.Minute), sum)
+	return l.OuterJoin(r, "pairs", stream.Within(time.Minute), sum)
 }
 
 func countIn(w stream.Windows) func(site) {
 	return func(s site) {
-		stream.Window(source(s, serde.String), w).Count("counts").To(stream.NewTopic(s.output, stream.WindowedCodec(serde.String, w), serde.Int64))
+		source(s, serde.String).Window(w).Count("counts").To(stream.NewTopic(s.output, stream.WindowedCodec(serde.String, w), serde.Int64))
 	}
 }
 
 func process[K any](in stream.Stream[K, string], f processor.Func[K, string, string], stores ...store.Ref) stream.Stream[K, string] {
-	return stream.Process(in, "step", func() processor.Func[K, string, string] { return f }, stores...)
+	return in.Process("step", func() processor.Func[K, string, string] { return f }, stores...)
 }
 
 func emit(in text) text {
@@ -272,5 +272,5 @@ func (reminder) OnTimer(c textScope, t processor.Timer[string]) error {
 }
 
 func remind(in text) text {
-	return stream.Process[string, string, string](in, "step", func() reminder { return reminder{} })
+	return in.Process("step", func() reminder { return reminder{} })
 }

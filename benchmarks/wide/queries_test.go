@@ -22,7 +22,7 @@ func BenchmarkQueries(b *testing.B) {
 	testenv.DeleteTopicsLater(b, testenv.RealKafka(b), s.app)
 	records := source(s, serde.String)
 	rows := records.Table("rows", store.History(kept)).Store()
-	windows := stream.Window(records, stream.Tumbling(time.Minute).Grace(kept)).Count("counts").Store()
+	windows := records.Window(stream.Tumbling(time.Minute).Grace(kept)).Count("counts").Store()
 	app := must(stream.NewApp(s.Topology, stream.Config{Name: s.app, Brokers: testenv.RealKafka(b), StateDir: b.TempDir()}))
 	ctx, stop := context.WithCancel(b.Context())
 	ended := make(chan error)
@@ -42,15 +42,15 @@ func BenchmarkQueries(b *testing.B) {
 		right func(key string, records []int64) (bool, error)
 	}{
 		{"Get", func(key string, records []int64) (bool, error) {
-			v, ok, err := stream.Get(ctx, app, rows, key)
+			v, ok, err := app.Get(ctx, rows, key)
 			return ok && number(v) == last(records), err
 		}},
 		{"GetAt", func(key string, records []int64) (bool, error) {
-			v, ok, err := stream.GetAt(ctx, app, rows, key, start.Add(time.Duration(records[0])*time.Millisecond))
+			v, ok, err := app.GetAt(ctx, rows, key, start.Add(time.Duration(records[0])*time.Millisecond))
 			return ok && number(v) == records[0], err
 		}},
 		{"GetWindows", func(key string, records []int64) (bool, error) {
-			found, err := stream.GetWindows(ctx, app, windows, key, time.Time{}, time.Time{})
+			found, err := app.GetWindows(ctx, windows, key, time.Time{}, time.Time{})
 			var total int64
 			for _, w := range found {
 				total += w.Value
@@ -58,13 +58,13 @@ func BenchmarkQueries(b *testing.B) {
 			return total == int64(len(records)), err
 		}},
 		{"Scan-first", func(key string, records []int64) (bool, error) {
-			for row, err := range stream.Scan(ctx, app, rows, &key, nil) {
+			for row, err := range app.Scan(ctx, rows, &key, nil) {
 				return row.Key == key && number(row.Value) == last(records), err
 			}
 			return false, nil
 		}},
 		{"Locate", func(key string, _ []int64) (bool, error) {
-			at, err := stream.Locate(ctx, app, rows, key)
+			at, err := app.Locate(ctx, rows, key)
 			return at.Here, err
 		}},
 	} {
@@ -81,7 +81,7 @@ func BenchmarkQueries(b *testing.B) {
 		want := latest(in)
 		for b.Loop() {
 			var got tally
-			for row, err := range stream.Scan(ctx, app, rows, nil, nil) {
+			for row, err := range app.Scan(ctx, rows, nil, nil) {
 				got.add(number(must(row, err).Value))
 			}
 			if got != want {

@@ -51,7 +51,7 @@ func runSink(b *testing.B, in *input, s site, job string, memory int64) time.Dur
 }
 
 func into(s site, sink checkpoint.Sink[string, []byte]) {
-	stream.From(s.Topology, stream.NewTopic(s.input, serde.String, serde.Bytes)).Filter(func(_ string, v []byte) bool { return len(v) > 0 }).Into("rows", sink)
+	s.Topology.From(stream.NewTopic(s.input, serde.String, serde.Bytes)).Filter(func(_ string, v []byte) bool { return len(v) > 0 }).Into("rows", sink)
 }
 
 func createTable(constraint string) func(*testing.B) (string, func() tally) {

@@ -16,15 +16,15 @@ func TestNoOrderSpoilsWhatAnInternalTopicCarries(t *testing.T) {
 	all := func(_, _ string) string { return "all" }
 	r := newRig(t, "kafka", func(in texts) texts {
 		rows := in.Table("rows")
-		stream.GroupBy(in, "by", all).Reduce("sum", func(a, b string) string { return a + b })
-		stream.JoinForeign(rows, rows, "self", func(k, _ string) (string, bool) { return k, true }, func(v string, _ *string) (string, error) { return v, nil })
+		in.GroupBy("by", all).Reduce("sum", func(a, b string) string { return a + b })
+		rows.JoinForeign(rows, "self", func(k, _ string) (string, bool) { return k, true }, func(v string, _ *string) (string, error) { return v, nil })
 		add := func(sum, v string) (string, error) {
 			if v == "!" {
 				return "", errors.New("too loud")
 			}
 			return sum + v, nil
 		}
-		return stream.Regroup(rows, "groups", all, add, add).Stream()
+		return rows.Regroup("groups", all, add, add).Stream()
 	})
 	topic := func(step string) string { return r.app() + "-" + step + "-repartition" }
 	r.round("a=1", "all=1")

@@ -52,7 +52,7 @@ func TestSkipAndReplay(t *testing.T) {
 func TestSkipOfARecordWithManyPartners(t *testing.T) {
 	r := newRig(t, "kafka", func(in texts) texts {
 		right, left := in.Split(func(_, v string) bool { return v[0] == 'r' })
-		return stream.Join(left, right, "pairs", stream.Within(time.Hour), func(l, r string) (string, error) { return l + r[:1], nil })
+		return left.Join(right, "pairs", stream.Within(time.Hour), func(l, r string) (string, error) { return l + r[:1], nil })
 	}, picky)
 	r.send(strings.Repeat("a=r"+strings.Repeat(".", 2100)+" ", 70) + "a=!")
 	_ = r.refusal("too loud")

@@ -117,7 +117,7 @@ func TestErrorsOfOneRecordNameTheSkip(t *testing.T) {
 			side := func(name string) texts {
 				return in.Filter(func(_, v string) bool { return strings.HasPrefix(v, name) }).Repartition(name, 1)
 			}
-			return stream.Join(side("l"), side("r"), "pairs", stream.Within(time.Minute), func(l, r string) (string, error) { return l + r, nil })
+			return side("l").Join(side("r"), "pairs", stream.Within(time.Minute), func(l, r string) (string, error) { return l + r, nil })
 		}, picky)
 		r.send("a=l a=r! a=r3")
 		r.obey(r.refusal("as time moved on"))
@@ -132,7 +132,7 @@ func TestErrorsOfOneRecordNameTheSkip(t *testing.T) {
 	})
 	t.Run("that hangs", func(t *testing.T) {
 		r := newRig(t, "kafka", func(in texts) texts {
-			return stream.Map(in, func(_, v string) (string, error) {
+			return in.Map(func(_, v string) (string, error) {
 				<-t.Context().Done()
 				return v, nil
 			})

@@ -89,7 +89,7 @@ func TestKeepStateOnlyMovesOffsets(t *testing.T) {
 func TestOtherHostsDoNotBringStateBack(t *testing.T) {
 	t.Parallel()
 	shout := func(in texts) texts {
-		return stream.Map(in, func(_, v string) (string, error) { return strings.ToUpper(v), nil })
+		return in.Map(func(_, v string) (string, error) { return strings.ToUpper(v), nil })
 	}
 	for name, store := range map[string]step{"logged": logged, "local": local} {
 		t.Run(name, func(t *testing.T) {

@@ -104,7 +104,7 @@ func (r *rig) app() string { return r.Config.Name }
 func history(values serde.Codec[string], options ...store.Option) step {
 	return func(in texts) texts {
 		seen := store.New("seen", serde.String, values, options...)
-		return stream.Process(in, "history", func() processor.Func[string, string, string] {
+		return in.Process("history", func() processor.Func[string, string, string] {
 			return func(c *processor.Context[string, string], in record) error {
 				all, _ := seen.Get(c, in.Key)
 				seen.Put(c, in.Key, all+in.Value)
@@ -121,7 +121,7 @@ func spread(n int32) step { return func(in texts) texts { return in.Repartition(
 
 // picky fails the values that have "!" in them.
 func picky(in texts) texts {
-	return stream.Map(in, func(_, v string) (string, error) {
+	return in.Map(func(_, v string) (string, error) {
 		if strings.Contains(v, "!") {
 			return "", errors.New("too loud: \x1b[31m\nsecond line")
 		}
@@ -135,7 +135,7 @@ func textTopic(name string) stream.Topic[string, string] {
 
 func (r *rig) build() *stream.App {
 	t := stream.NewTopology()
-	s := stream.From(t, textTopic(r.in))
+	s := t.From(textTopic(r.in))
 	for _, step := range r.steps {
 		s = step(s)
 	}

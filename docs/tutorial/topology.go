@@ -19,8 +19,8 @@ var (
 
 func topology() *stream.Topology {
 	t := stream.NewTopology()
-	byAccount := stream.GroupBy(stream.From(t, payments), "by-account", func(_ string, p payment) string { return p.Account })
-	amounts := stream.Map(byAccount, func(account string, p payment) (int64, error) {
+	byAccount := t.From(payments).GroupBy("by-account", func(_ string, p payment) string { return p.Account })
+	amounts := byAccount.Map(func(account string, p payment) (int64, error) {
 		if account == "" {
 			return 0, errors.New("the payment names no account")
 		}

@@ -10,9 +10,9 @@ import (
 func TestPaymentsCountOnce(t *testing.T) {
 	config := stream.Config{DeadLetters: stream.DeadLetters{Accept: stream.AcceptAll}}
 	d := streamtest.New(t, topology(), config, 4)
-	streamtest.Send(d, payments, "p1", payment{"ann", 500}, d.Now())
-	streamtest.Send(d, payments, "p2", payment{"", 7}, d.Now())
-	streamtest.Send(d, payments, "p3", payment{"ann", -75}, d.Now())
+	d.Send(payments, "p1", payment{"ann", 500}, d.Now())
+	d.Send(payments, "p2", payment{"", 7}, d.Now())
+	d.Send(payments, "p3", payment{"ann", -75}, d.Now())
 
 	d.Crash(streamtest.BeforeCommit)
 	d.Crash(streamtest.CommitUnknown)
@@ -21,7 +21,7 @@ func TestPaymentsCountOnce(t *testing.T) {
 	}
 
 	got := map[string]int64{}
-	for _, r := range streamtest.Read(d, balances) {
+	for _, r := range d.Read(balances) {
 		got[r.Key] = r.Value
 	}
 	if got["ann"] != 425 || len(d.DeadLetters()) != 1 {

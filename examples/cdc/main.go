@@ -48,8 +48,8 @@ func run(ctx context.Context) error {
 	}
 
 	t := stream.NewTopology()
-	events := stream.From(t, stream.NewTopic(f.In, serde.JSON[object](), serde.JSON[object]()))
-	changes := stream.Process(events, "read", func() processor.Func[object, object, change] { return read })
+	events := t.From(stream.NewTopic(f.In, serde.JSON[object](), serde.JSON[object]()))
+	changes := events.Process("read", func() processor.Func[object, object, change] { return read })
 	changes.Into("mirror", postgres.Batch(postgres.New(pool), apply))
 
 	if f.Embedded() {

@@ -57,7 +57,7 @@ func run(ctx context.Context) error {
 	defer f.Close()
 
 	t := stream.NewTopology()
-	settled := stream.LeftJoin(amounts(t, *orders), amounts(t, *payments), "paid", stream.Within(*window).Grace(*grace),
+	settled := amounts(t, *orders).LeftJoin(amounts(t, *payments), "paid", stream.Within(*window).Grace(*grace),
 		func(amount int64, paid *int64) (settlement, error) { return settlement{amount, paid}, nil })
 	if f.Postgres == "" {
 		settled.To(stream.NewTopic(f.Out, serde.String, serde.JSON[settlement]()))
@@ -72,8 +72,8 @@ func run(ctx context.Context) error {
 }
 
 func amounts(t *stream.Topology, topic string) stream.Stream[string, int64] {
-	values := stream.From(t, stream.NewTopic(topic, serde.String, serde.JSON[money]()))
-	return stream.Map(values, func(_ string, m money) (int64, error) {
+	values := t.From(stream.NewTopic(topic, serde.String, serde.JSON[money]()))
+	return values.Map(func(_ string, m money) (int64, error) {
 		if m.Amount == nil {
 			return 0, errors.New("the value has no amount")
 		}

@@ -65,8 +65,8 @@ func run(ctx context.Context) error {
 	}
 
 	t := stream.NewTopology()
-	transfers := stream.From(t, stream.NewTopic(f.In, serde.String, serde.JSON[transfer]()))
-	entries := stream.Process(transfers, "check", func() processor.Func[string, transfer, entry] { return check })
+	transfers := t.From(stream.NewTopic(f.In, serde.String, serde.JSON[transfer]()))
+	entries := transfers.Process("check", func() processor.Func[string, transfer, entry] { return check })
 	// Both sinks are on one database, so they and the offsets share a transaction.
 	db := postgres.New(pool)
 	entries.Into("entries", postgres.Append(db, "entries", func(_ string, e entry) (entry, error) { return e, nil }))

@@ -72,7 +72,7 @@ func run(ctx context.Context) error {
 
 	x := index{db: db, offsets: pebblesink.New(db, []byte("penstock/")), app: f.Config.Name, topic: f.In}
 	t := stream.NewTopology()
-	stream.From(t, stream.NewTopic(f.In, serde.String, serde.String)).Into("index", pebblesink.Batch(x.offsets, update))
+	t.From(stream.NewTopic(f.In, serde.String, serde.String)).Into("index", pebblesink.Batch(x.offsets, update))
 
 	if f.Embedded() {
 		return f.RunEmbedded(ctx, t, documents(f), func(app *stream.App) error { return x.answer(os.Stdout, app, *query) })

@@ -51,7 +51,7 @@ func run(ctx context.Context) error {
 
 func scoreboard(in string) (*stream.Topology, store.Def[string, int64]) {
 	t := stream.NewTopology()
-	points := stream.Map(stream.From(t, stream.NewTopic(in, serde.String, serde.String)), func(_, text string) (int64, error) {
+	points := t.From(stream.NewTopic(in, serde.String, serde.String)).Map(func(_, text string) (int64, error) {
 		return strconv.ParseInt(text, 10, 32)
 	})
 	return t, points.Reduce("scores", func(a, b int64) int64 { return a + b }).Store()

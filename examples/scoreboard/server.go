@@ -45,7 +45,7 @@ func (s *server) one(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	score, found, err := stream.Get(r.Context(), s.app, s.scores, r.PathValue("player"), stream.AcceptLag(lag))
+	score, found, err := s.app.Get(r.Context(), s.scores, r.PathValue("player"), stream.AcceptLag(lag))
 	elsewhere, _ := errors.AsType[*stream.NotHereError](err)
 	switch {
 	case elsewhere != nil && elsewhere.Owner != "" && r.Header.Get(forwarded) == "":
@@ -106,7 +106,7 @@ func (s *server) partition(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	out, rows := bufio.NewWriter(w), 0
-	for row, err := range stream.Scan(r.Context(), s.app, s.scores, nil, nil, stream.InPartition(int32(number))) {
+	for row, err := range s.app.Scan(r.Context(), s.scores, nil, nil, stream.InPartition(int32(number))) {
 		if err != nil && rows == 0 {
 			fail(w, err)
 			return

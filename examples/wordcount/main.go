@@ -32,7 +32,7 @@ func run(ctx context.Context) error {
 	defer o.Close()
 
 	t := stream.NewTopology()
-	totals := countWords(stream.From(t, stream.NewTopic(o.In, serde.String, serde.String)))
+	totals := countWords(t.From(stream.NewTopic(o.In, serde.String, serde.String)))
 	switch o.commit {
 	case "kafka":
 		totals.To(stream.NewTopic(o.Out, serde.String, serde.Int64))
@@ -52,8 +52,8 @@ func run(ctx context.Context) error {
 }
 
 func countWords(lines stream.Stream[string, string]) stream.Table[string, int64] {
-	words := stream.FlatMap(lines.DropTombstones(), splitWords)
-	return stream.GroupBy(words, "by-word", func(_, word string) string { return word }).Count("totals")
+	words := lines.DropTombstones().FlatMap(splitWords)
+	return words.GroupBy("by-word", func(_, word string) string { return word }).Count("totals")
 }
 
 func splitWords(_, line string, emit func(string)) error {

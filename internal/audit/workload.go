@@ -147,7 +147,7 @@ func text(name string) stream.Topic[string, string] {
 // Topology returns the app. It needs a database if it is Direct or has a HandOver.
 func (w Workload) Topology(db Database) *stream.Topology {
 	t := stream.NewTopology()
-	events := refuse(stream.From(t, text(w.Events())), garbage)
+	events := refuse(t.From(text(w.Events())), garbage)
 	if w.Direct {
 		links := refuse(chain(events, chainStore, store.Local()), poison)
 		links.Into("rows", db.rows())
@@ -157,23 +157,23 @@ func (w Workload) Topology(db Database) *stream.Topology {
 	links := refuse(chain(events, chainStore), poison)
 	links.To(text(w.topic(linksTopic)))
 	links.To(text(w.topic(copiesTopic)))
-	ids := stream.Map(links, func(_, link string) (string, error) { return idOf(link), nil })
+	ids := links.Map(func(_, link string) (string, error) { return idOf(link), nil })
 	if w.has(Window) {
 		windows := stream.Tumbling(windowSize * time.Millisecond).Grace(windowGrace * time.Millisecond).Final()
-		stream.Window(ids, windows).Reduce("listed", func(a, b string) string { return a + " " + b }).
+		ids.Window(windows).Reduce("listed", func(a, b string) string { return a + " " + b }).
 			To(stream.NewTopic(w.topic(windowsTopic), stream.WindowedCodec(serde.String, windows), serde.String))
 	}
 	if left, right := w.Sides(); w.has(Join) {
 		span := stream.Within(joinSpan * time.Millisecond).Grace(joinGrace * time.Millisecond)
-		stream.Join(stream.From(t, text(left)), stream.From(t, text(right)), "paired", span, func(l, r string) (string, error) {
+		t.From(text(left)).Join(t.From(text(right)), "paired", span, func(l, r string) (string, error) {
 			return l + " " + r, nil
 		}).To(text(w.topic(pairsTopic)))
 	}
 	if w.has(Shuffle) {
-		chain(stream.MapKey(ids, "regroup", groupOf).Repartition("shuffle", 0), mixStore).To(text(w.topic(mixedTopic)))
+		chain(ids.MapKey("regroup", groupOf).Repartition("shuffle", 0), mixStore).To(text(w.topic(mixedTopic)))
 	}
 	if w.has(Alarm) {
-		stream.Process(ids, "alarm", func() alarms { return alarms{cmp.Or(w.AlarmDelay, time.Second)} }).To(text(w.topic(alarmsTopic)))
+		ids.Process("alarm", func() alarms { return alarms{cmp.Or(w.AlarmDelay, time.Second)} }).To(text(w.topic(alarmsTopic)))
 	}
 	if w.has(HandOver) {
 		links.Into("rows", db.rows())
@@ -182,7 +182,7 @@ func (w Workload) Topology(db Database) *stream.Topology {
 }
 
 func refuse(s pairs, kind byte) pairs {
-	return stream.Map(s, func(_, value string) (string, error) {
+	return s.Map(func(_, value string) (string, error) {
 		if value[0] == kind {
 			return "", errBad
 		}
@@ -193,7 +193,7 @@ func refuse(s pairs, kind byte) pairs {
 // chain turns ids into links, and stores each key's last.
 func chain(ids pairs, name string, options ...store.Option) pairs {
 	last := store.New(name, serde.String, serde.String, options...)
-	return stream.Process(ids, name+"-step", func() processor.Func[string, string, string] {
+	return ids.Process(name+"-step", func() processor.Func[string, string, string] {
 		return func(c *processor.Context[string, string], r processor.Record[string, string]) error {
 			previous, _ := last.Get(c, r.Key)
 			link := nextLink(previous, r.Value)

@@ -7,7 +7,7 @@ var globalOperators = []operator{{kind: "globalLookup", grace: 5}, {kind: "leftG
 func (o operator) global() bool { return o.is("globalLookup", "leftGlobalLookup") }
 
 func declareGlobal(t *stream.Topology, o operator, left stream.Stream[string, string]) {
-	stream.LookupGlobal(left, stream.Global(t, topic("right"), "store"), "lookup", foreignKey, func(v string, row *string) (string, error) {
+	left.LookupGlobal(t.Global(topic("right"), "store"), "lookup", foreignKey, func(v string, row *string) (string, error) {
 		if row == nil && o.is("globalLookup") {
 			return "", stream.Skip
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-go/penstock/processor"
 	"github.com/penstock-go/penstock/serde"
+	"github.com/penstock-go/penstock/store"
 	"github.com/penstock-go/penstock/stream"
 	"github.com/penstock-go/penstock/stream/streamtest"
 )
@@ -34,7 +35,7 @@ func runPenstock(t *testing.T, o operator, input []record) (steps []step) {
 		}
 		var s step
 		for _, name := range outputs {
-			for _, r := range streamtest.Read(d, stream.NewTopic(name, serde.Bytes, serde.Bytes))[read[name]:] {
+			for _, r := range d.Read(stream.NewTopic(name, serde.Bytes, serde.Bytes))[read[name]:] {
 				s.results = append(s.results, record{name, toText(r.Key, r.NullKey), toText(r.Value, r.Tombstone), r.Time.UnixMilli()})
 				read[name]++
 			}
@@ -82,20 +83,20 @@ func concat(a, b string) string { return strings.TrimPrefix(a+"."+b, ".") }
 
 // declare is the twin of the method of that name in Oracle.java.
 func declare(t *stream.Topology, o operator) {
-	left, out := stream.From(t, topic("left")), topic("out")
+	left, out := t.From(topic("left")), topic("out")
 	if o.global() {
 		declareGlobal(t, o, left)
 		return
 	}
 	var right stream.Stream[string, string]
 	if o.twoInputs() {
-		right = stream.From(t, topic("right"))
+		right = t.From(topic("right"))
 	}
 	if o.filtered {
 		left = left.Filter(wanted)
 	}
 	if o.regrouped {
-		left = stream.GroupBy(left, "regroup", func(_, v string) string { return v[:1] })
+		left = left.GroupBy("regroup", func(_, v string) string { return v[:1] })
 	}
 	if declareTables(o, left, right) {
 		return
@@ -105,9 +106,9 @@ func declare(t *stream.Topology, o operator) {
 	case "filter":
 		left.Filter(wanted).To(out)
 	case "map":
-		stream.Map(left, func(k, v string) (string, error) { return leftPair(cmp.Or(k, absent), &v) }).To(out)
+		left.Map(func(k, v string) (string, error) { return leftPair(cmp.Or(k, absent), &v) }).To(out)
 	case "flatMap":
-		stream.FlatMap(left, func(k, v string, emit func(string)) error {
+		left.FlatMap(func(k, v string, emit func(string)) error {
 			if wanted(k, v) {
 				emit(v)
 				emit(v + "'")
@@ -123,20 +124,20 @@ func declare(t *stream.Topology, o operator) {
 	case "table":
 		left.Table("store").To(out)
 	case "lookup", "leftLookup":
-		stream.Lookup(left, right.Table("store"), "lookup", func(v string, row *string) (string, error) {
+		left.Lookup(right.Table("store"), "lookup", func(v string, row *string) (string, error) {
 			if row == nil && o.is("lookup") {
 				return "", stream.Skip
 			}
 			return leftPair(v, row)
 		}).To(out)
 	case "join":
-		stream.Join(left, right, "store", span, func(l, r string) (string, error) { return pair(&l, &r) }).To(out)
+		left.Join(right, "store", span, func(l, r string) (string, error) { return pair(&l, &r) }).To(out)
 	case "leftJoin":
-		stream.LeftJoin(left, right, "store", span, leftPair).To(out)
+		left.LeftJoin(right, "store", span, leftPair).To(out)
 	case "outerJoin":
-		stream.OuterJoin(left, right, "store", span, pair).To(out)
+		left.OuterJoin(right, "store", span, pair).To(out)
 	case "total":
-		fold(o, left, serde.String)
+		fold(o, left.Count, left.Reduce, left.Aggregate, serde.String)
 	default:
 		w := map[string]stream.Windows{
 			"hopping":  stream.Hopping(ms(o.size), ms(o.advance)),
@@ -149,23 +150,29 @@ func declare(t *stream.Topology, o operator) {
 		if w = w.Grace(ms(o.grace)); o.final {
 			w = w.Final()
 		}
-		fold(o, stream.Window(left, w), stream.WindowedCodec(serde.String, w))
+		g := left.Window(w)
+		fold(o, g.Count, g.Reduce, g.Aggregate, stream.WindowedCodec(serde.String, w))
 	}
 }
 
-func fold[K any](o operator, g stream.Grouped[K, string], keys serde.Codec[K]) {
+func fold[K any](o operator,
+	count func(string, ...store.Option) stream.Table[K, int64],
+	reduce func(string, func(a, b string) string, ...store.Option) stream.Table[K, string],
+	aggregate func(string, func(a, v string) (string, error), func(a, b string) string, ...store.Option) stream.Table[K, string],
+	keys serde.Codec[K],
+) {
 	out := stream.NewTopic("out", keys, serde.String)
 	switch o.fold {
 	case "count":
-		stream.Map(g.Count("store").Stream(), func(_ K, n int64) (string, error) { return fmt.Sprint(n), nil }).To(out)
+		count("store").Stream().Map(func(_ K, n int64) (string, error) { return fmt.Sprint(n), nil }).To(out)
 	case "reduce":
-		g.Reduce("store", concat).To(out)
+		reduce("store", concat).To(out)
 	default:
 		// Count and Reduce have a merge, so this takes the paths without one.
 		var merge func(a, b string) string
 		if o.is("sessions") {
 			merge = concat
 		}
-		stream.Aggregate(g, "store", func(a, v string) (string, error) { return concat(a, v), nil }, merge).To(out)
+		aggregate("store", func(a, v string) (string, error) { return concat(a, v), nil }, merge).To(out)
 	}
 }

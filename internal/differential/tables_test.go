@@ -37,12 +37,12 @@ func declareTables(o operator, left, right stream.Stream[string, string]) bool {
 	case o.is("filterTable"):
 		left.Table("store").Filter(wanted).To(out)
 	case o.is("mapTable"):
-		stream.MapTable(left.Table("store"), func(k, v string) (string, error) { return pair(&k, &v) }).To(out)
+		left.Table("store").Map(func(k, v string) (string, error) { return pair(&k, &v) }).To(out)
 	case o.is("regroup"):
-		stream.Regroup(left.Table("store"), "groups", func(_, v string) string { return v[:1] }, add, func(a, v string) (string, error) { return add(a, "~"+v) }).To(out)
+		left.Table("store").Regroup("groups", func(_, v string) string { return v[:1] }, add, func(a, v string) (string, error) { return add(a, "~"+v) }).To(out)
 	case o.is("cogroup"):
-		marked := stream.Map(right, func(_, v string) (string, error) { return v + "'", nil })
-		stream.Aggregate(left.Merge(marked), "store", add, nil).To(out)
+		marked := right.Map(func(_, v string) (string, error) { return v + "'", nil })
+		left.Merge(marked).Aggregate("store", add, nil).To(out)
 	case o.is("route"):
 		left.To(out.WithRoute(func(r processor.Record[string, string]) string {
 			if !r.Tombstone && wanted(r.Key, r.Value) {
@@ -55,11 +55,11 @@ func declareTables(o operator, left, right stream.Stream[string, string]) bool {
 	case o.is("versioned"):
 		left.Table("store", store.History(ms(o.size))).To(out)
 	case o.is("versionedLookup"):
-		stream.Lookup(left, right.Table("store", store.History(ms(o.size))), "lookup", leftPair).To(out)
+		left.Lookup(right.Table("store", store.History(ms(o.size))), "lookup", leftPair).To(out)
 	case o.joinsTables():
-		stream.JoinTables(left.Table("store"), right.Table("other"), "join", narrowed).To(out)
+		left.Table("store").Join(right.Table("other"), "join", narrowed).To(out)
 	case o.foreign():
-		stream.JoinForeign(left.Table("store"), right.Table("other"), "join", foreignKey, func(l string, r *string) (string, error) { return narrowed(&l, r) }).To(out)
+		left.Table("store").JoinForeign(right.Table("other"), "join", foreignKey, func(l string, r *string) (string, error) { return narrowed(&l, r) }).To(out)
 	default:
 		return false
 	}

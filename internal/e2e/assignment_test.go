@@ -167,7 +167,7 @@ func TestPattern(t *testing.T) {
 	create("-old.not", 1)
 	// The pattern also fits the output, and the app's internal topics.
 	topology := stream.NewTopology()
-	shuffle(stream.From(topology, text(r.in).WithPattern(regexp.MustCompile(`(out-)?`+r.app+`[-\w]*`)))).To(text(r.out))
+	shuffle(topology.From(text(r.in).WithPattern(regexp.MustCompile(`(out-)?` + r.app + `[-\w]*`)))).To(text(r.out))
 	i := r.start(topology, startAt(stream.Latest))
 	i.settled(3)
 
@@ -184,6 +184,6 @@ func TestPatternOfKeyedStateNeedsEqualWidths(t *testing.T) {
 	r := newRig(t, 1)
 	r.secondInput(2)
 	topology := stream.NewTopology()
-	tally(stream.From(topology, text(r.in).WithPattern(regexp.MustCompile("other-"+r.app)))).To(text(r.out))
+	tally(topology.From(text(r.in).WithPattern(regexp.MustCompile("other-" + r.app)))).To(text(r.out))
 	r.start(topology).fails("have 1 and 2 partitions", "Repartition")
 }

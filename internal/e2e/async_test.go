@@ -20,7 +20,7 @@ import (
 // calling passes each record on once f has returned.
 func calling(limit int, f func(ctx context.Context, key, value string) error, options ...stream.AsyncOption) func(pairs) pairs {
 	return func(s pairs) pairs {
-		return stream.Async(s, "call", limit, func(ctx context.Context, k, v string) (string, error) { return v, f(ctx, k, v) }, options...)
+		return s.Async("call", limit, func(ctx context.Context, k, v string) (string, error) { return v, f(ctx, k, v) }, options...)
 	}
 }
 

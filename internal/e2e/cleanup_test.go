@@ -58,8 +58,8 @@ func TestCleanupDeletesStoresThatTheTopologyHasDropped(t *testing.T) {
 	both := []int32{0, 1}
 	with := func(global string, steps ...func(pairs) pairs) *stream.Topology {
 		t := stream.NewTopology()
-		table := stream.Global(t, text(r.out+"-names"), global)
-		s := stream.LookupGlobal(stream.From(t, text(r.in)), table, "names",
+		table := t.Global(text(r.out+"-names"), global)
+		s := t.From(text(r.in)).LookupGlobal(table, "names",
 			func(k, _ string) (string, bool) { return k, true }, func(v string, _ *string) (string, error) { return v, nil })
 		for _, step := range append(steps, tally) {
 			s = step(s)

@@ -106,7 +106,7 @@ func TestPause(t *testing.T) {
 	r := newRig(t, 2)
 	other := r.secondInput(1)
 	topology := stream.NewTopology()
-	stream.From(topology, text(r.in)).Merge(stream.From(topology, text(other))).To(text(r.out))
+	topology.From(text(r.in)).Merge(topology.From(text(other))).To(text(r.out))
 	i := r.start(topology)
 	i.settled(2)
 	r.check(i.Pause(stream.InputOf(r.in)), i.Resume(stream.InputOf(r.in, 1)))

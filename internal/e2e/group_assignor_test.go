@@ -34,7 +34,7 @@ func TestEachAssignorSplitsTwoInputsEvenly(t *testing.T) {
 			}
 			r := newRig(t, 3)
 			topology := r.through()
-			stream.From(topology, text(r.secondInput(3))).To(text(r.out))
+			topology.From(text(r.secondInput(3))).To(text(r.out))
 			a := r.start(topology, offering(want.Assignor))
 			a.settled(6)
 			b := r.start(topology, offering(want.Assignor))

@@ -122,7 +122,7 @@ func TestKeyPlacedByAnotherHashIsNoEmptyJoin(t *testing.T) {
 func TestGarbageAtTheEndOfAPartition(t *testing.T) {
 	r := newRig(t, 1)
 	topology := stream.NewTopology()
-	stream.From(topology, stream.NewTopic(r.in, serde.String, serde.JSON[string]())).To(text(r.out))
+	topology.From(stream.NewTopic(r.in, serde.String, serde.JSON[string]())).To(text(r.out))
 	r.send(stamped(r.in, 0, "k", `"plain"`), stamped(r.in, 0, "k", "\x00\xff{"), stamped(r.in, 0, "k", "\ufeff\"marked\""), stamped(r.in, 0, "k", "\ufeff{"))
 	err := r.start(topology).wait()
 	if failure, ok := errors.AsType[*processor.Error](err); !ok || failure.Offset != 1 || r.committed() != 1 {
@@ -142,10 +142,10 @@ func TestOffsetStaysBeforeWhatIsTooLargeToWrite(t *testing.T) {
 	huge := strings.Repeat("x", 2<<20)
 	for name, step := range map[string]func(pairs) pairs{
 		"the second of three outputs": func(s pairs) pairs {
-			return stream.FlatMap(s, func(_, v string, emit func(string)) error { emit(v); emit(huge); emit(v); return nil })
+			return s.FlatMap(func(_, v string, emit func(string)) error { emit(v); emit(huge); emit(v); return nil })
 		},
 		"state": func(s pairs) pairs {
-			stream.Map(s, func(_, _ string) (string, error) { return huge, nil }).Table("rows")
+			s.Map(func(_, _ string) (string, error) { return huge, nil }).Table("rows")
 			return s
 		},
 		"dead letter": visit(func(string) error { return errBad }),

@@ -86,9 +86,9 @@ func TestAbortTakesStateAndTimeBack(t *testing.T) {
 		want []string
 	}{
 		"windows": {eachMinute, []string{"ab"}},
-		"timers":  {func(s pairs) pairs { return stream.Process(s, "remind", func() reminder { return reminder{} }) }, []string{"a", "b"}},
+		"timers":  {func(s pairs) pairs { return s.Process("remind", func() reminder { return reminder{} }) }, []string{"a", "b"}},
 		"join": {func(s pairs) pairs {
-			return stream.Join(s, s, "join", stream.Within(10*time.Second), func(l, r string) (string, error) { return l + r, nil })
+			return s.Join(s, "join", stream.Within(10*time.Second), func(l, r string) (string, error) { return l + r, nil })
 		}, []string{"aa", "ab", "ba", "bb", "cc"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -142,7 +142,7 @@ func TestFailingRecordStopsTheApp(t *testing.T) {
 func TestDeadLetters(t *testing.T) {
 	r := newRig(t, 1)
 	topology := r.through(tally, func(s pairs) pairs {
-		return stream.Map(s, func(_, v string) (string, error) {
+		return s.Map(func(_, v string) (string, error) {
 			if strings.HasPrefix(v, "bad") {
 				return "", errBad
 			} else if strings.HasPrefix(v, "huge") {

@@ -106,7 +106,7 @@ func TestStopInTheMiddleOfARestore(t *testing.T) {
 // "delete" deletes it, and "null" is stored as JSON's.
 func recall(s pairs) pairs {
 	texts, documents := store.New("texts", serde.String, serde.String), store.New("documents", serde.String, serde.JSON[*string]())
-	return stream.Process(s, "recall", func() processor.Func[string, string, string] {
+	return s.Process("recall", func() processor.Func[string, string, string] {
 		return func(c *processor.Context[string, string], in processor.Record[string, string]) error {
 			text, hasText := texts.Get(c, in.Key)
 			document, hasDocument := documents.Get(c, in.Key)

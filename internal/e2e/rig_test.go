@@ -91,7 +91,7 @@ type pairs = stream.Stream[string, string]
 // through returns a topology that puts steps between the input and the output.
 func (r *rig) through(steps ...func(pairs) pairs) *stream.Topology {
 	t := stream.NewTopology()
-	s := stream.From(t, text(r.in))
+	s := t.From(text(r.in))
 	for _, step := range steps {
 		s = step(s)
 	}
@@ -103,7 +103,7 @@ func (r *rig) through(steps ...func(pairs) pairs) *stream.Topology {
 // it equals that count, so the output shows state that is lost or applied twice.
 func tally(s pairs) pairs {
 	counts := store.New("tally", serde.String, serde.Int64)
-	return stream.Process(s, "compare", func() processor.Func[string, string, string] {
+	return s.Process("compare", func() processor.Func[string, string, string] {
 		return func(c *processor.Context[string, string], in processor.Record[string, string]) error {
 			n, _ := counts.Get(c, in.Key)
 			counts.Put(c, in.Key, n+1)
@@ -121,7 +121,7 @@ func shuffle(s pairs) pairs { return s.Repartition("shuffle", 2) }
 // visit calls f with each value, and fails the record if f does.
 func visit(f func(value string) error) func(pairs) pairs {
 	return func(s pairs) pairs {
-		return stream.Map(s, func(_, v string) (string, error) { return v, f(v) })
+		return s.Map(func(_, v string) (string, error) { return v, f(v) })
 	}
 }
 

@@ -32,8 +32,8 @@ func TestWaitingTasksDoNotStarveTheirUpstream(t *testing.T) {
 	testenv.Produce(t, r.brokers, records...)
 
 	topology := stream.NewTopology()
-	rekeyed := stream.MapKey(stream.From(topology, text(r.in)), "same", func(key string) string { return key })
-	stream.Lookup(rekeyed, stream.From(topology, text(table)).Table("rows"), "lookup", func(string, *string) (string, error) { return "", nil }).To(text(r.out))
+	rekeyed := topology.From(text(r.in)).MapKey("same", func(key string) string { return key })
+	rekeyed.Lookup(topology.From(text(table)).Table("rows"), "lookup", func(string, *string) (string, error) { return "", nil }).To(text(r.out))
 	r.start(topology, func(c *stream.Config) { c.Memory = 4 << 20 })
 	r.await(r.out, keys)
 }
@@ -43,8 +43,8 @@ func TestEvictedInstanceDoesNotRejoinUnderAnOldPlan(t *testing.T) {
 	r := newRig(t, 1)
 	other := r.secondInput(1)
 	apart, merged := r.through(), stream.NewTopology()
-	stream.From(apart, text(other)).To(text(r.out))
-	stream.From(merged, text(r.in)).Merge(stream.From(merged, text(other))).To(text(r.out))
+	apart.From(text(other)).To(text(r.out))
+	merged.From(text(r.in)).Merge(merged.From(text(other))).To(text(r.out))
 
 	var wires network
 	old := r.start(apart, wires.use, shortTimeouts)
@@ -72,7 +72,7 @@ func TestOutputThatTheBrokerWouldRefuseNamesItsRecord(t *testing.T) {
 	r := rigOn(t, testenv.RealKafka(t), 1)
 	topology := stream.NewTopology()
 	tomorrow := text(r.in).WithTime(func(_, _ string) time.Time { return time.Now().Add(24 * time.Hour) })
-	tally(stream.From(topology, tomorrow)).To(text(r.out))
+	tally(topology.From(tomorrow)).To(text(r.out))
 	r.feed(1)
 	r.start(topology, func(c *stream.Config) { c.MaxFuture = 48 * time.Hour }).fails("offset 0", "message.timestamp.after.max.ms")
 }

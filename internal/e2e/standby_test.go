@@ -184,7 +184,7 @@ func TestStandbyTakesOverAfterSIGKILL(t *testing.T) {
 	seen.reach(manyKeys, victim)
 
 	topology := stream.NewTopology()
-	stream.From(topology, text(r.in)).Count("totals").To(stream.NewTopic(r.out, serde.String, serde.Int64))
+	topology.From(text(r.in)).Count("totals").To(stream.NewTopic(r.out, serde.String, serde.Int64))
 	heir := r.start(topology, standbys(1))
 	heir.backs(1)
 	idle := r.start(topology, standbys(1))

@@ -82,8 +82,8 @@ func TestWeekThroughARepartitionFindsTheRowsOfItsTime(t *testing.T) {
 	changes.Flush()
 
 	topology := stream.NewTopology()
-	payments := stream.GroupBy(stream.From(topology, text(r.in)), "by-user", func(_, payment string) string { return payment[:len("user-0")] })
-	stream.Lookup(payments, stream.From(topology, text(fees)).Table("fees", store.History(10*time.Minute)), "charged", withRow).To(text(r.out))
+	payments := topology.From(text(r.in)).GroupBy("by-user", func(_, payment string) string { return payment[:len("user-0")] })
+	payments.Lookup(topology.From(text(fees)).Table("fees", store.History(10*time.Minute)), "charged", withRow).To(text(r.out))
 	slow := r.connect(&link{delay: 100 * time.Millisecond, bytesPerSecond: 200 << 10, isSlow: func(topic string, p int32) bool { return topic == r.in && p == 1 }})
 	slow.shut.Lock()
 	open := sync.OnceFunc(slow.shut.Unlock)
@@ -116,16 +116,16 @@ func TestTableJoinsThroughRestarts(t *testing.T) {
 	testenv.CreateTopic(t, r.brokers, groups, 1)
 	refers := func(_, v string) (string, bool) { return v[:1], v[0] != '9' }
 	topology := stream.NewTopology()
-	left, right := stream.From(topology, text(r.in)).Table("left"), stream.From(topology, text(rights)).Table("right")
-	foreign := stream.JoinForeign(left, right, "foreign", refers, withRow)
+	left, right := topology.From(text(r.in)).Table("left"), topology.From(text(rights)).Table("right")
+	foreign := left.JoinForeign(right, "foreign", refers, withRow)
 	foreign.To(text(r.out))
-	stream.JoinTables(foreign, right, "both", func(l, r *string) (string, error) {
+	foreign.Join(right, "both", func(l, r *string) (string, error) {
 		if l == nil {
 			return "", stream.Skip
 		}
 		return withRow(*l, r)
 	}).To(text(byKey))
-	stream.Regroup(foreign, "sizes", func(_, _ string) string { return "all" },
+	foreign.Regroup("sizes", func(_, _ string) string { return "all" },
 		func(bars, _ string) (string, error) { return bars + "|", nil },
 		func(bars, _ string) (string, error) { return bars[1:], nil }).To(text(groups))
 
@@ -180,7 +180,7 @@ func TestAnswersPassAPausedLeftInput(t *testing.T) {
 	r := newRig(t, 1)
 	rights := r.secondInput(1)
 	topology := stream.NewTopology()
-	stream.JoinForeign(stream.From(topology, text(r.in)).Table("left"), stream.From(topology, text(rights)).Table("right"), "joined",
+	topology.From(text(r.in)).Table("left").JoinForeign(topology.From(text(rights)).Table("right"), "joined",
 		func(_, v string) (string, bool) { return v, true }, withRow).To(text(r.out))
 	put := func(topic, key, value string) {
 		testenv.Produce(t, r.brokers, &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte(value)})
@@ -201,7 +201,7 @@ func TestRoutesToTopicsThatExist(t *testing.T) {
 	other := testenv.Name(t, "routed")
 	testenv.CreateTopic(t, r.brokers, other, 3)
 	topology := stream.NewTopology()
-	stream.From(topology, text(r.in)).To(text(r.out).WithRoute(func(record processor.Record[string, string]) string { return record.Value }))
+	topology.From(text(r.in)).To(text(r.out).WithRoute(func(record processor.Record[string, string]) string { return record.Value }))
 	var records []*kgo.Record
 	for i, to := range []string{"", other, other + "-missing", other + "-missing", r.control(), "not a name", other} {
 		records = append(records, &kgo.Record{Topic: r.in, Key: fmt.Append(nil, i), Value: []byte(to)})

@@ -37,7 +37,7 @@ func unchanged(s pairs) pairs { return s }
 // leftJoin joins the input with another within ten seconds, giving "left+right" or "left+".
 func (r *rig) leftJoin(other string, left, right func(pairs) pairs) *stream.Topology {
 	t := stream.NewTopology()
-	stream.LeftJoin(left(stream.From(t, text(r.in))), right(stream.From(t, text(other))), "join", stream.Within(10*time.Second),
+	left(t.From(text(r.in))).LeftJoin(right(t.From(text(other))), "join", stream.Within(10*time.Second),
 		func(l string, r *string) (string, error) {
 			if r == nil {
 				return l + "+", nil
@@ -80,7 +80,7 @@ func TestInputAheadIsPausedForOneThatLags(t *testing.T) {
 	}
 	right.Flush()
 	topology := stream.NewTopology()
-	stream.Join(stream.From(topology, text(r.in)), stream.From(topology, text(other)), "join", stream.Within(10*time.Second),
+	topology.From(text(r.in)).Join(topology.From(text(other)), "join", stream.Within(10*time.Second),
 		func(l, r string) (string, error) { return l + "+" + r, nil }).To(text(r.out))
 
 	slow := r.connect(&link{bytesPerSecond: 1 << 30, isSlow: func(topic string, _ int32) bool { return topic == other }})

@@ -184,9 +184,9 @@ func TestWeekThroughARepartitionIsNeverLate(t *testing.T) {
 			each := rigOn(t, r.brokers, 1)
 			slow := each.connect(&link{delay: 100 * time.Millisecond, bytesPerSecond: 200 << 10, isSlow: func(topic string, p int32) bool { return topic == r.in && p == 1 }})
 			topology := stream.NewTopology()
-			users := regroup(stream.GroupBy(stream.From(topology, text(r.in)), "by-user", func(_, user string) string { return user }))
-			counts := stream.Window(users, hours).Count("hourly").Stream()
-			stream.MapKey(counts, "name", func(w stream.Windowed[string]) string { return fmt.Sprint(w.Key, w.Start.Unix()) }).To(stream.NewTopic(each.out, serde.String, serde.Int64))
+			users := regroup(topology.From(text(r.in)).GroupBy("by-user", func(_, user string) string { return user }))
+			counts := users.Window(hours).Count("hourly").Stream()
+			counts.MapKey("name", func(w stream.Windowed[string]) string { return fmt.Sprint(w.Key, w.Start.Unix()) }).To(stream.NewTopic(each.out, serde.String, serde.Int64))
 
 			slow.shut.Lock()
 			open := sync.OnceFunc(slow.shut.Unlock)

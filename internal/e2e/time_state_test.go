@@ -24,8 +24,8 @@ import (
 // concat gives each window's values, joined, when it closes.
 func concat(w stream.Windows) func(pairs) pairs {
 	return func(s pairs) pairs {
-		joined := stream.Window(s, w.Final()).Reduce("windows", func(a, b string) string { return a + b })
-		return stream.MapKey(joined.Stream(), "unwindow", func(w stream.Windowed[string]) string { return w.Key })
+		joined := s.Window(w.Final()).Reduce("windows", func(a, b string) string { return a + b })
+		return joined.Stream().MapKey("unwindow", func(w stream.Windowed[string]) string { return w.Key })
 	}
 }
 
@@ -132,7 +132,7 @@ func TestWallTimersCommitWithoutInput(t *testing.T) {
 			r.dir = t.TempDir()
 		}
 		before := len(r.await(r.out, 0))
-		i := r.start(r.through(func(s pairs) pairs { return stream.Process(s, "tick", func() ticker { return ticker{} }) }))
+		i := r.start(r.through(func(s pairs) pairs { return s.Process("tick", func() ticker { return ticker{} }) }))
 		r.await(r.out, before+4)
 		i.stop()
 	}
@@ -183,7 +183,7 @@ func TestExpiredStateIsRemoved(t *testing.T) {
 		"distinct": func(s pairs) pairs { return s.Distinct("seen", time.Minute) },
 		"ttl":      func(s pairs) pairs { return s.Table("rows", store.TTL(time.Minute)).Stream() },
 		"join": func(s pairs) pairs {
-			return stream.OuterJoin(s, s, "join", stream.Within(time.Minute), func(_, _ *string) (string, error) { return "", nil })
+			return s.OuterJoin(s, "join", stream.Within(time.Minute), func(_, _ *string) (string, error) { return "", nil })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -16,7 +16,7 @@ func TestTwoVersionsRunSideBySide(t *testing.T) {
 		"an input is added": func(r *rig) (*stream.Topology, func()) {
 			other, next := r.secondInput(2), r.through(tally)
 			testenv.CreateTopic(r, r.brokers, "copy-"+r.app, 1)
-			stream.From(next, text(other)).To(text("copy-" + r.app))
+			next.From(text(other)).To(text("copy-" + r.app))
 			r.send(stamped(other, 0, "a", "x"), stamped(other, 0, "d", "x"))
 			return next, func() {
 				if n := len(r.await("copy-"+r.app, 2)); n != 2 {

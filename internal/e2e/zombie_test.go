@@ -57,7 +57,7 @@ func TestThirdOwnerSeesNothingOfTheZombie(t *testing.T) {
 func TestZombieTimerIsFenced(t *testing.T) {
 	r := newRig(t, 1)
 	var wires network
-	topology := r.through(func(s pairs) pairs { return stream.Process(s, "tick", func() ticker { return ticker{} }) })
+	topology := r.through(func(s pairs) pairs { return s.Process("tick", func() ticker { return ticker{} }) })
 	r.feedKey("k", 1)
 	zombie := r.start(topology, wires.use, shortTimeouts)
 	r.await(r.out, 2)

@@ -56,7 +56,7 @@ func TestAnAppOutlastsOutagesAndNewSchemas(t *testing.T) {
 	start := func(schema string) (stop func(), done chan error) {
 		keys, values := sravro.New(s.use, avro.Must[string](`"string"`)), sravro.New(s.use, avro.Must[order](schema))
 		topology := stream.NewTopology()
-		stream.From(topology, stream.NewTopic(in, keys, values)).Reduce("totals", func(a, b order) order {
+		topology.From(stream.NewTopic(in, keys, values)).Reduce("totals", func(a, b order) order {
 			if breakAtSeal.Swap(false) {
 				s.status.Store(hangUp)
 			}
@@ -118,16 +118,16 @@ func TestAnOutageKeepsInputsInTimeOrder(t *testing.T) {
 	late := stream.NewTopic("late", serde.String, sravro.New(s.use, avro.Must[order](orderV2))).WithTime(at)
 	out := stream.NewTopic("out", serde.String, serde.JSON[order]())
 	topology := stream.NewTopology()
-	stream.From(topology, early).Merge(stream.From(topology, late)).To(out)
+	topology.From(early).Merge(topology.From(late)).To(out)
 	d := streamtest.New(t, topology, stream.Config{DeadLetters: stream.DeadLetters{Accept: stream.AcceptAll}}, 1)
-	streamtest.Send(d, early, "k", order{Amount: 1}, time.Now())
-	streamtest.Send(d, late, "k", order{Amount: 2}, time.Now())
+	d.Send(early, "k", order{Amount: 1}, time.Now())
+	d.Send(late, "k", order{Amount: 2}, time.Now())
 	s.status.Store(503)
 	wantVerdict(t, d.Drain(), "retry", `topic "late" partition 0 offset 0`)
 	s.status.Store(0)
 	wantVerdict(t, d.Drain(), "none", "")
 	var got []int64
-	for _, r := range streamtest.Read(d, out) {
+	for _, r := range d.Read(out) {
 		got = append(got, r.Value.Amount)
 	}
 	if !slices.Equal(got, []int64{1, 2}) {
@@ -154,7 +154,7 @@ func TestAGlobalTableWaitsForTheTimesOfItsRows(t *testing.T) {
 	}
 	topology := stream.NewTopology()
 	timed := stream.NewTopic(rates, serde.String, sravro.New(s.use, avro.Must[order](orderV2))).WithTime(func(_ string, o order) time.Time { return time.UnixMilli(o.Amount) })
-	stream.LookupGlobal(stream.From(topology, stream.NewTopic(in, serde.String, serde.String)), stream.Global(topology, timed, "rates"), "rate",
+	topology.From(stream.NewTopic(in, serde.String, serde.String)).LookupGlobal(topology.Global(timed, "rates"), "rate",
 		func(k, _ string) (string, bool) { return k, true },
 		func(_ string, o *order) (string, error) { return o.Currency, nil },
 	).To(stream.NewTopic(out, serde.String, serde.String))
@@ -191,11 +191,11 @@ func TestAnEmptyMessageIsNoTombstone(t *testing.T) {
 	t.Parallel()
 	in, out := stream.NewTopic("in", serde.String, protobuf.New[*typepb.Type]()), stream.NewTopic("out", serde.String, protobuf.New[*typepb.Type]())
 	topology := stream.NewTopology()
-	stream.From(topology, in).Table("latest").To(out)
+	topology.From(in).Table("latest").To(out)
 	d := streamtest.New(t, topology, stream.Config{}, 1)
-	streamtest.Send(d, in, "k", &typepb.Type{}, time.Now())
+	d.Send(in, "k", &typepb.Type{}, time.Now())
 	wantVerdict(t, d.Drain(), "none", "")
-	if got := streamtest.Read(d, out); len(got) != 1 || got[0].Tombstone || got[0].Value == nil {
+	if got := d.Read(out); len(got) != 1 || got[0].Tombstone || got[0].Value == nil {
 		t.Errorf("got %v", got)
 	}
 }
@@ -203,6 +203,6 @@ func TestAnEmptyMessageIsNoTombstone(t *testing.T) {
 func TestAGlobalTableRefusesKeysWithIDs(t *testing.T) {
 	t.Parallel()
 	topology := stream.NewTopology()
-	stream.Global(topology, stream.NewTopic("in", registry.JSON[string](newServer(t).use, ""), serde.JSON[order]()), "rows")
+	topology.Global(stream.NewTopic("in", registry.JSON[string](newServer(t).use, ""), serde.JSON[order]()), "rows")
 	wantVerdict(t, errorOf(topology.Describe()), "record", "its keys name their schemas")
 }

@@ -75,7 +75,7 @@ func (a *app) send(pairs ...string) {
 
 func (a *app) build(f topology) *stream.App {
 	t := stream.NewTopology()
-	f(stream.From(t, topic(a.in)))
+	f(t.From(topic(a.in)))
 	app, err := stream.NewApp(t, a.Config)
 	must(a.t, err)
 	return app
@@ -122,7 +122,7 @@ func into(p place) topology { return func(in texts) { in.Into("rows", p.sink("")
 // concat replaces each value with all of its key's so far, which a store keeps.
 func concat(in texts, options ...store.Option) texts {
 	sofar := store.New("sofar", serde.String, serde.String, options...)
-	return stream.Process(in, "concat", func() processor.Func[string, string, string] {
+	return in.Process("concat", func() processor.Func[string, string, string] {
 		return func(c *processor.Context[string, string], r record) error {
 			before, _ := sofar.Get(c, r.Key)
 			sofar.Put(c, r.Key, before+r.Value)

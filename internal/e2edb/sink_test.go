@@ -67,8 +67,8 @@ func TestTwoDatabases(t *testing.T) {
 func TestRejectedRowTakesItsRecordFromEverySink(t *testing.T) {
 	eachPlace(t, func(t *testing.T, a *app, p place) {
 		f := func(in texts) {
-			stream.Map(in, func(_, _ string) (string, error) { return "", nil }).Into("keys", p.sink("key:"))
-			stream.FlatMap(in, func(_, list string, emit func(string)) error {
+			in.Map(func(_, _ string) (string, error) { return "", nil }).Into("keys", p.sink("key:"))
+			in.FlatMap(func(_, list string, emit func(string)) error {
 				for item := range strings.SplitSeq(list, ",") {
 					emit(item)
 				}

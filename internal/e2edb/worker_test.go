@@ -50,7 +50,7 @@ type running struct {
 func work(c stream.Config, place string) error {
 	t := stream.NewTopology()
 	balances := store.New("balances", serde.String, serde.Int64, store.Local())
-	rows := stream.Process(stream.From(t, stream.NewTopic(c.Name+"-in", serde.String, serde.JSON[running]())), "add", func() processor.Func[string, running, running] {
+	rows := t.From(stream.NewTopic(c.Name+"-in", serde.String, serde.JSON[running]())).Process("add", func() processor.Func[string, running, running] {
 		return func(c *processor.Context[string, running], r processor.Record[string, running]) error {
 			before, _ := balances.Get(c, r.Key)
 			r.Value.Balance += before
@@ -60,7 +60,7 @@ func work(c stream.Config, place string) error {
 		}
 	}, balances)
 	lines, err := func() texts {
-		return stream.Map(rows, func(_ string, r running) (string, error) { return fmt.Sprint(r.ID, "=", r.Balance), nil })
+		return rows.Map(func(_ string, r running) (string, error) { return fmt.Sprint(r.ID, "=", r.Balance), nil })
 	}, error(nil)
 	switch place {
 	case "kafka":

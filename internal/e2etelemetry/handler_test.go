@@ -16,7 +16,7 @@ import (
 
 func TestTheHandlerWorksUnderAnyPrefix(t *testing.T) {
 	topology := stream.NewTopology()
-	stream.From(topology, text("in")).To(text("out"))
+	topology.From(text("in")).To(text("out"))
 	app, err := stream.NewApp(topology, stream.Config{Name: "app", Brokers: []string{"127.0.0.1:1"}, StateDir: t.TempDir()})
 	must(t, err)
 	mux := http.NewServeMux()
@@ -102,7 +102,7 @@ func TestAnAppThatHasFailedIsNotLive(t *testing.T) {
 
 func TestMermaid(t *testing.T) {
 	topology := stream.NewTopology()
-	stream.From(topology, text("in").WithPattern(regexp.MustCompile(`"]<b>.*`))).Repartition("mix", 2).Reduce("latest", latest).To(text("out"))
+	topology.From(text("in").WithPattern(regexp.MustCompile(`"]<b>.*`))).Repartition("mix", 2).Reduce("latest", latest).To(text("out"))
 	got, err := topology.DescribeMermaid()
 	must(t, err)
 	if want := `flowchart TD

@@ -31,13 +31,13 @@ func latest(_, next string) string { return next }
 // latestByKey keeps state in its one stage.
 func (r *rig) latestByKey(options ...store.Option) *stream.Topology {
 	t := stream.NewTopology()
-	stream.Map(stream.From(t, text(r.in)), check).Reduce("latest", latest, options...).To(text(r.out))
+	t.From(text(r.in)).Map(check).Reduce("latest", latest, options...).To(text(r.out))
 	return t
 }
 
 func (r *rig) copies() *stream.Topology {
 	t := stream.NewTopology()
-	stream.Map(stream.From(t, text(r.in)), check).To(text(r.out))
+	t.From(text(r.in)).Map(check).To(text(r.out))
 	return t
 }
 
@@ -166,7 +166,7 @@ func TestTheReplayOfALocalStoreShowsItsProgress(t *testing.T) {
 	var replaying atomic.Bool
 	topology := func() *stream.Topology {
 		topology := stream.NewTopology()
-		stream.Map(stream.From(topology, text(r.in)), func(_, value string) (string, error) {
+		topology.From(text(r.in)).Map(func(_, value string) (string, error) {
 			if replaying.Load() {
 				time.Sleep(50 * time.Millisecond)
 			}
@@ -215,11 +215,11 @@ func TestAGlobalTableIsNotReadyUntilItIsLoaded(t *testing.T) {
 	open := sync.OnceFunc(func() { close(gate) })
 	defer open()
 	topology := stream.NewTopology()
-	stream.Global(topology, text(r.in).WithTime(func(_, _ string) time.Time {
+	topology.Global(text(r.in).WithTime(func(_, _ string) time.Time {
 		<-gate
 		return time.UnixMilli(1)
 	}), "all")
-	stream.From(topology, text(r.out))
+	topology.From(text(r.out))
 	r.start(t.Context(), topology)
 	r.awaitReadiness(http.StatusServiceUnavailable, "global table all is loading")
 	r.await("penstock.global_table.lag", is(2), topic(r.in), "penstock.store=all")
@@ -235,7 +235,7 @@ func TestLateRecordsAreCountedAsLate(t *testing.T) {
 	late.Timestamp = time.Now().Add(-time.Hour)
 	r.send(r.record("a", "1"), late)
 	topology := stream.NewTopology()
-	stream.From(topology, text(r.in)).Distinct("once", time.Minute)
+	topology.From(text(r.in)).Distinct("once", time.Minute)
 	r.start(t.Context(), topology)
 	r.await("penstock.dead_letters", is(1), "penstock.reason=late")
 }

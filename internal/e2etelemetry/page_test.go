@@ -85,7 +85,7 @@ func showRunningApp(t *testing.T, b *browser) *site {
 	other := r.config.Name + "-other"
 	testenv.CreateTopic(t, r.config.Brokers, other, 1)
 	topology := stream.NewTopology()
-	stream.From(topology, text(r.in)).Merge(stream.From(topology, text(other))).Reduce("latest", latest).Stream().Repartition("mix", 1).To(text(r.out))
+	topology.From(text(r.in)).Merge(topology.From(text(other))).Reduce("latest", latest).Stream().Repartition("mix", 1).To(text(r.out))
 	r.start(t.Context(), topology)
 	s := newSite(t, r.app.Handler())
 	b.open(s.url)

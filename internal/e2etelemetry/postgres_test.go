@@ -30,7 +30,7 @@ func (r *rig) intoPostgres(url string, link *testenv.Cable, before func(context.
 	_, err = pool.Exec(r.Context(), "CREATE TABLE kept (value text CHECK (length(value) < 10))")
 	must(r.T, err)
 	topology := stream.NewTopology()
-	stream.Map(stream.From(topology, text(r.in)), check).Into("kept", postgres.Batch(postgres.New(pool),
+	topology.From(text(r.in)).Map(check).Into("kept", postgres.Batch(postgres.New(pool),
 		func(ctx context.Context, tx pgx.Tx, records []processor.Record[string, string]) error {
 			err := before(ctx)
 			for _, record := range records {

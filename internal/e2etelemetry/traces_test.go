@@ -82,7 +82,7 @@ func TestContextFollowsARecordThroughARepartition(t *testing.T) {
 	r.send(r.record("a", "1", inTrace(1), header("tracestate", "vendor=x"), header("own", "kept")),
 		r.record("a", "2", unsampled), r.record("a", "3", malformed), r.record("a", "bad", inTrace(4)), r.record("a", "5"))
 	topology := stream.NewTopology()
-	stream.Map(stream.From(topology, text(r.in)), check).Repartition("mix", 2).To(text(r.out))
+	topology.From(text(r.in)).Map(check).Repartition("mix", 2).To(text(r.out))
 	r.start(t.Context(), topology)
 
 	out := r.read(r.out, 4)
@@ -120,9 +120,9 @@ func TestContextFollowsAnUpdateThroughAggregates(t *testing.T) {
 	// In one epoch: a has two traced records, b one that then fails, and c none.
 	r.send(r.record("", "a", inTrace(1)), r.record("", "a", inTrace(2)), r.record("", "b", inTrace(3)), r.record("bad", "b", inTrace(4)), r.record("", "c"))
 	topology := stream.NewTopology()
-	in := stream.From(topology, text(r.in))
-	stream.GroupBy(in, "by-value", func(_, value string) string { return value }).Reduce("latest", latest).To(text(r.out))
-	stream.Map(in, func(key, _ string) (string, error) { return check("", key) })
+	in := topology.From(text(r.in))
+	in.GroupBy("by-value", func(_, value string) string { return value }).Reduce("latest", latest).To(text(r.out))
+	in.Map(func(key, _ string) (string, error) { return check("", key) })
 	r.start(t.Context(), topology)
 
 	var out []*kgo.Record
@@ -147,7 +147,7 @@ func TestCallsAreInTheirRecordsTrace(t *testing.T) {
 	r := newRig(t, 1)
 	r.send(r.record("a", "1", inTrace(1)))
 	topology := stream.NewTopology()
-	stream.Async(stream.From(topology, text(r.in)), "ask", 2, func(ctx context.Context, _, _ string) (string, error) {
+	topology.From(text(r.in)).Async("ask", 2, func(ctx context.Context, _, _ string) (string, error) {
 		return parentHeader(trace.SpanContextFromContext(ctx)), nil
 	}).To(text(r.out))
 	r.start(t.Context(), topology)
@@ -164,7 +164,7 @@ func TestTracingOverridesNoProcessorAndFailsNoRecord(t *testing.T) {
 	r := newRig(t, 1)
 	r.send(r.record("own", "1", inTrace(1)), r.record("big", "2", inTrace(2)))
 	topology := stream.NewTopology()
-	stream.Process(stream.From(topology, text(r.in)), "headers", func() processor.Func[string, string, string] {
+	topology.From(text(r.in)).Process("headers", func() processor.Func[string, string, string] {
 		return func(c *processor.Context[string, string], record processor.Record[string, string]) error {
 			if record.Headers = []processor.Header{processor.Header(inTrace(9))}; record.Key == secret+"big" {
 				record.Headers, record.Value = nil, strings.Repeat("x", 1<<20-120) // it just fits

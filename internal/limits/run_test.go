@@ -52,7 +52,7 @@ func TestMain(m *testing.M) {
 
 func work(name, app, dir, memory string) error {
 	t := stream.NewTopology()
-	workloads[name].steps(stream.From(t, stream.NewTopic(app+"-in", serde.String, serde.String))).To(stream.NewTopic(app+"-out", serde.String, serde.String))
+	workloads[name].steps(t.From(stream.NewTopic(app+"-in", serde.String, serde.String))).To(stream.NewTopic(app+"-out", serde.String, serde.String))
 	c := stream.Config{Name: app, StateDir: dir, Brokers: strings.Split(os.Getenv(testenv.BrokersVar), ","), DeadLetters: stream.DeadLetters{Accept: stream.AcceptAll}}
 	var err error
 	if c.Memory, err = strconv.ParseInt(memory, 10, 64); err != nil {

@@ -48,7 +48,7 @@ func noise(n, size int) []byte {
 func remember(size int) func(text) text {
 	rows := store.New("rows", serde.String, serde.String)
 	return func(in text) text {
-		return stream.Process(in, "remember", func() processor.Func[string, string, string] {
+		return in.Process("remember", func() processor.Func[string, string, string] {
 			return func(c *processor.Context[string, string], r processor.Record[string, string]) error {
 				n, err := strconv.Atoi(r.Value)
 				if err != nil {
@@ -81,7 +81,7 @@ func perPartition(in *testenv.Loader, n int, want *tally) {
 
 func joinHalves(in text) text {
 	l, r := in.Split(func(_, v string) bool { return v[0] == 'l' })
-	return stream.LeftJoin(l, r, "halves", stream.Within(time.Hour), func(l string, r *string) (string, error) {
+	return l.LeftJoin(r, "halves", stream.Within(time.Hour), func(l string, r *string) (string, error) {
 		if r == nil {
 			return l, nil
 		}
@@ -108,9 +108,9 @@ func hotKey(in *testenv.Loader, n int, want *tally) {
 
 func countIn(windows stream.Windows) func(text) text {
 	return func(in text) text {
-		counts := stream.Window(in, windows.Final()).Count("counts").Stream()
-		keyed := stream.MapKey(counts, "plain", func(w stream.Windowed[string]) string { return w.Key })
-		return stream.Map(keyed, func(_ string, n int64) (string, error) { return strconv.FormatInt(n, 10), nil })
+		counts := in.Window(windows.Final()).Count("counts").Stream()
+		keyed := counts.MapKey("plain", func(w stream.Windowed[string]) string { return w.Key })
+		return keyed.Map(func(_ string, n int64) (string, error) { return strconv.FormatInt(n, 10), nil })
 	}
 }
 
@@ -133,7 +133,7 @@ func closeAtOnce(each int) func(*testenv.Loader, int, *tally) {
 func growSome(in text) text {
 	in = in.Repartition("shuffle", 0)
 	in.Table("rows")
-	return stream.Map(in, func(k, v string) (string, error) {
+	return in.Map(func(k, v string) (string, error) {
 		if strings.HasSuffix(k, "3") {
 			v += "+"
 		}
@@ -157,7 +157,7 @@ func atTheLimit(in *testenv.Loader, n int, want *tally) {
 
 func parse(in text) text {
 	numbers := serde.JSON[int]()
-	return remember(8)(stream.Map(in, func(_, v string) (string, error) {
+	return remember(8)(in.Map(func(_, v string) (string, error) {
 		_, err := numbers.Decode([]byte(v))
 		return v, err
 	}))
@@ -178,7 +178,7 @@ func halfGarbage(in *testenv.Loader, n int, want *tally) {
 // joinOneRow joins every row with the one whose key is "row".
 func joinOneRow(in text) text {
 	right, left := in.Split(func(k, _ string) bool { return k == "row" })
-	return stream.JoinForeign(left.Table("left"), right.Table("right"), "joined", func(_, _ string) (string, bool) { return "row", true },
+	return left.Table("left").JoinForeign(right.Table("right"), "joined", func(_, _ string) (string, bool) { return "row", true },
 		func(l string, r *string) (string, error) {
 			if r == nil {
 				return "", stream.Skip

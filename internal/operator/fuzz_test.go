@@ -27,7 +27,7 @@ const span = 100 * time.Millisecond
 var input = stream.NewTopic("in", serde.String, serde.String)
 
 func windowed(w stream.Windows) func(text) {
-	return func(s text) { stream.Window(s, w).Reduce("w", func(a, b string) string { return a + b }) }
+	return func(s text) { s.Window(w).Reduce("w", func(a, b string) string { return a + b }) }
 }
 
 func only(s text, value string) text { return s.Filter(func(_, v string) bool { return v == value }) }
@@ -50,7 +50,7 @@ func FuzzSliding(f *testing.F)  { fuzzTopics(f, windowed(stream.Sliding(span))) 
 func FuzzSessions(f *testing.F) { fuzzTopics(f, windowed(stream.Sessions(span))) }
 
 func FuzzTimers(f *testing.F) {
-	fuzzTopics(f, func(s text) { stream.Process(s, "p", func() alarm { return alarm{} }) })
+	fuzzTopics(f, func(s text) { s.Process("p", func() alarm { return alarm{} }) })
 }
 
 func FuzzJoinBuffer(f *testing.F) {
@@ -62,35 +62,35 @@ func FuzzJoinBuffer(f *testing.F) {
 		}
 		f.Add(topic, []byte{6}, []byte{2, 2, 2}, []byte{})
 	}
-	fuzzTopics(f, func(s text) { stream.OuterJoin(only(s, "l"), only(s, "r"), "j", stream.Within(span), pair) })
+	fuzzTopics(f, func(s text) { only(s, "l").OuterJoin(only(s, "r"), "j", stream.Within(span), pair) })
 }
 
 func FuzzHistoryAndThrottle(f *testing.F) {
 	fuzzTopics(f, func(s text) {
 		rows := s.Table("rows", store.History(span))
 		rows.Throttle("held", span)
-		stream.Lookup(s, rows, "lookup", func(string, *string) (string, error) { return "", nil })
+		s.Lookup(rows, "lookup", func(string, *string) (string, error) { return "", nil })
 	})
 }
 
 // The repartition topic holds partial aggregates and time reports.
 func FuzzRepartition(f *testing.F) {
-	fuzzTopics(f, func(s text) { windowed(stream.Hopping(span, span/2))(stream.MapKey(s, "m", strings.ToLower)) })
+	fuzzTopics(f, func(s text) { windowed(stream.Hopping(span, span/2))(s.MapKey("m", strings.ToLower)) })
 }
 
 func FuzzStretches(f *testing.F) {
-	fuzzTopics(f, func(s text) { windowed(stream.Sessions(span))(stream.MapKey(s, "m", strings.ToLower)) })
+	fuzzTopics(f, func(s text) { windowed(stream.Sessions(span))(s.MapKey("m", strings.ToLower)) })
 }
 
 func FuzzRegroup(f *testing.F) {
 	both := func(a, b string) (string, error) { return a + b, nil }
-	fuzzTopics(f, func(s text) { stream.Regroup(s.Table("rows"), "g", func(_, v string) string { return v }, both, both) },
+	fuzzTopics(f, func(s text) { s.Table("rows").Regroup("g", func(_, v string) string { return v }, both, both) },
 		"test-g-left-out-changelog")
 }
 
 func FuzzForeignJoin(f *testing.F) {
 	fuzzTopics(f, func(s text) {
-		stream.JoinForeign(only(s, "l").Table("left"), only(s, "r").Table("right"), "j", func(k, _ string) (string, bool) { return k, true },
+		only(s, "l").Table("left").JoinForeign(only(s, "r").Table("right"), "j", func(k, _ string) (string, bool) { return k, true },
 			func(string, *string) (string, error) { return "", nil })
 	}, "test-j-subscribers-agenda-changelog", "test-j-replicas-agenda-changelog")
 }
@@ -100,11 +100,11 @@ func FuzzForeignJoin(f *testing.F) {
 // Those that are empty halfway must be named.
 func fuzzTopics(f *testing.F, build func(text), empty ...string) {
 	send := func(d *streamtest.Driver, key, value string, at int64) {
-		streamtest.Send(d, input, key, value, time.UnixMilli(at))
+		d.Send(input, key, value, time.UnixMilli(at))
 	}
 	halfway := func(tb testing.TB) (d *streamtest.Driver, topics []string) {
 		topology := stream.NewTopology()
-		build(stream.From(topology, input))
+		build(topology.From(input))
 		d = streamtest.New(tb, topology, stream.Config{}, 1)
 		send(d, "k", "l", 1010)
 		send(d, "k", "r", 1020)
@@ -122,7 +122,7 @@ func fuzzTopics(f *testing.F, build func(text), empty ...string) {
 
 	d, topics := halfway(f)
 	for i, topic := range topics {
-		records := streamtest.Read(d, stream.NewTopic(topic, serde.Bytes, serde.Bytes))
+		records := d.Read(stream.NewTopic(topic, serde.Bytes, serde.Bytes))
 		if slices.Contains(empty, topic) {
 			f.Add(uint8(i), []byte{0}, []byte{0}, []byte{})
 			continue

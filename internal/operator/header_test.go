@@ -30,7 +30,7 @@ func (nowhere) Check(context.Context) error   { return nil }
 // headed sends one record with a header through a repartition, and then a hand-over.
 func headed(t *testing.T, topic string, headers ...processor.Header) (*streamtest.Driver, error) {
 	topology := stream.NewTopology()
-	s := stream.From(topology, input).Repartition("r", 0)
+	s := topology.From(input).Repartition("r", 0)
 	s.To(output)
 	only(s, "row").Into("rows", nowhere{})
 	d := streamtest.New(t, topology, stream.Config{}, 1)
@@ -56,7 +56,7 @@ func TestDamagedTimeHeaderFailsItsRecord(t *testing.T) {
 func TestUsersHeaderIsNoTurn(t *testing.T) {
 	for _, value := range []string{"short", "8 bytes!"} {
 		d, err := headed(t, "in", processor.Header{Key: "penstock.turn", Value: []byte(value)})
-		if got := streamtest.Read(d, output); err != nil || len(got[0].Headers) != 1 || string(got[0].Headers[0].Value) != value {
+		if got := d.Read(output); err != nil || len(got[0].Headers) != 1 || string(got[0].Headers[0].Value) != value {
 			t.Errorf("%q came through as %v, %v", value, got, err)
 		}
 	}

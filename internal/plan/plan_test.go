@@ -43,19 +43,19 @@ func topic(name string) stream.Topic[string, string] {
 	return stream.NewTopic(name, serde.String, serde.String)
 }
 
-func regroup(s text) text { return stream.GroupBy(s, "g", func(_, v string) string { return v }) }
+func regroup(s text) text { return s.GroupBy("g", func(_, v string) string { return v }) }
 
 func newStore(name string, options ...store.Option) store.Ref {
 	return store.New(name, serde.String, serde.String, options...)
 }
 
 func use(s text, name string, stores ...store.Ref) text {
-	return stream.Process(s, name, func() processor.Func[string, string, string] { return nil }, stores...)
+	return s.Process(name, func() processor.Func[string, string, string] { return nil }, stores...)
 }
 
 func cut(build topology) (plan.Plan, error) {
 	t := stream.NewTopology()
-	build(func() text { return stream.From(t, topic("a")) }, func() text { return stream.From(t, topic("b")) })
+	build(func() text { return t.From(topic("a")) }, func() text { return t.From(topic("b")) })
 	stages, err := opaque.Place(t).Stages()
 	return plan.Plan{App: "app", Stages: stages}, err
 }

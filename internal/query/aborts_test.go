@@ -32,7 +32,7 @@ func TestNoAbortedValueIsSeen(t *testing.T) {
 	var attempts, fault atomic.Int64
 	values := store.New("values", serde.String, serde.String)
 	topology := stream.NewTopology()
-	process(stream.From(topology, topic(s.in)), func(c *scope, r row) error {
+	process(topology.From(topic(s.in)), func(c *scope, r row) error {
 		v := fmt.Sprint(r.Value, "/", attempts.Add(1))
 		values.Put(c, r.Key, v)
 		c.Emit(v)

@@ -22,7 +22,7 @@ func TestACutOffOwnerStopsAnswering(t *testing.T) {
 			}
 			s := newSite(t, testenv.RealKafka(t), 1)
 			topology := stream.NewTopology()
-			totals := stream.From(topology, topic(s.in)).Reduce("totals", concat).Store()
+			totals := topology.From(topic(s.in)).Reduce("totals", concat).Store()
 			var gate sync.RWMutex
 			group := stream.Group{Assignors: []stream.Assignor{assignor}, SessionTimeout: 2 * time.Second, HeartbeatInterval: 500 * time.Millisecond}
 			s.feed("x")

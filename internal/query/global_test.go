@@ -21,7 +21,7 @@ var names = topic("names")
 
 // enrich replaces each value by its row. An empty value has no key to look up.
 func enrich(s text, table stream.GlobalTable[string, string]) text {
-	return stream.LookupGlobal(s, table, "enrich", func(_, v string) (string, bool) { return v, v != "" }, orNone)
+	return s.LookupGlobal(table, "enrich", func(_, v string) (string, bool) { return v, v != "" }, orNone)
 }
 
 func orNone(_ string, row *string) (string, error) { return *cmp.Or(row, new(absent)), nil }
@@ -31,8 +31,8 @@ func TestGlobalLookupsMatchAModel(t *testing.T) {
 	for seed := range uint64(4) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		topology := stream.NewTopology()
-		table := stream.Global(topology, names, "names")
-		enrich(stream.From(topology, in), table).To(out)
+		table := topology.Global(names, "names")
+		enrich(topology.From(in), table).To(out)
 		d := streamtest.New(t, topology, stream.Config{}, 3)
 		model, want, now := map[string]string{}, map[string]string{}, int64(0)
 		key := func() string { return strings.Repeat("k", random.IntN(12)) }
@@ -52,12 +52,12 @@ func TestGlobalLookupsMatchAModel(t *testing.T) {
 				id, k := fmt.Sprint(round, "/", i), key()
 				name, found := model[k]
 				want[id], _ = orAbsent(name, found && k != "", nil)
-				streamtest.Send(d, in, id, k, time.UnixMilli(now))
+				d.Send(in, id, k, time.UnixMilli(now))
 			}
 			must(t, d.Drain())
 			wantRows(t, d.App(), table.Store(), nil, nil, model)
 		}
-		results := streamtest.Read(d, out)
+		results := d.Read(out)
 		for _, r := range results {
 			if r.Value != want[r.Key] {
 				t.Fatalf("record %s found %.20q, want %.20q", r.Key, r.Value, want[r.Key])
@@ -75,8 +75,8 @@ func TestGlobalHistoryMatchesAModel(t *testing.T) {
 	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 4))
 		topology := stream.NewTopology()
-		table := stream.Global(topology, names, "names", store.History(ms(history)))
-		enrich(stream.From(topology, in), table).To(out)
+		table := topology.Global(names, "names", store.History(ms(history)))
+		enrich(topology.From(in), table).To(out)
 		d := streamtest.New(t, topology, stream.Config{}, 2)
 		model, want := versions{history: history}, map[string]string{}
 		for round := range 12 {
@@ -89,12 +89,12 @@ func TestGlobalHistoryMatchesAModel(t *testing.T) {
 					id += " may be late"
 				}
 				want[id] = model.at(k, at)
-				streamtest.Send(d, in, id, k, time.UnixMilli(at))
+				d.Send(in, id, k, time.UnixMilli(at))
 			}
 			must(t, d.Drain())
 			model.check(t, d.App(), table.Store())
 		}
-		for _, r := range streamtest.Read(d, out) {
+		for _, r := range d.Read(out) {
 			if r.Value != want[r.Key] {
 				t.Fatalf("record %s found %q, want %q", r.Key, r.Value, want[r.Key])
 			}
@@ -115,15 +115,15 @@ func TestGlobalHistoryMatchesAModel(t *testing.T) {
 func TestLagMakesNoGlobalLookupLate(t *testing.T) {
 	t.Parallel()
 	topology := stream.NewTopology()
-	enrich(stream.From(topology, in).Repartition("spread", 2), stream.Global(topology, names, "names", store.History(ms(5)))).To(out)
+	enrich(topology.From(in).Repartition("spread", 2), topology.Global(names, "names", store.History(ms(5)))).To(out)
 	d := streamtest.New(t, topology, stream.Config{}, 2)
 	const backlog = 300
 	for at := range int64(backlog) {
-		streamtest.Send(d, names, "k", fmt.Sprint(at), time.UnixMilli(at))
-		streamtest.Send(d, in, fmt.Sprint(at), "k", time.UnixMilli(at))
+		d.Send(names, "k", fmt.Sprint(at), time.UnixMilli(at))
+		d.Send(in, fmt.Sprint(at), "k", time.UnixMilli(at))
 	}
 	must(t, d.Drain())
-	results := streamtest.Read(d, out)
+	results := d.Read(out)
 	if len(results) != backlog || slices.ContainsFunc(results, func(r row) bool { return r.Key != r.Value }) {
 		t.Errorf("%d records were late, and the others found %v", len(d.DeadLetters()), results)
 	}
@@ -133,23 +133,23 @@ func TestAnUndecodableGlobalRowIsNamed(t *testing.T) {
 	t.Parallel()
 	quoted := stream.NewTopic("names", serde.String, serde.JSON[string]())
 	topology := stream.NewTopology()
-	table := stream.Global(topology, quoted, "names")
-	enrich(stream.From(topology, in), table).To(out)
+	table := topology.Global(quoted, "names")
+	enrich(topology.From(in), table).To(out)
 	d := streamtest.New(t, topology, stream.Config{DeadLetters: stream.DeadLetters{Accept: stream.AcceptAll}}, 1)
-	streamtest.Send(d, quoted, "good", "Ada", d.Now())
-	streamtest.Send(d, names, "bad", "{", d.Now())
-	streamtest.Send(d, in, "1", "good", d.Now())
+	d.Send(quoted, "good", "Ada", d.Now())
+	d.Send(names, "bad", "{", d.Now())
+	d.Send(in, "1", "good", d.Now())
 	must(t, d.Drain())
 
-	streamtest.Send(d, in, "2", "bad", d.Now())
+	d.Send(in, "2", "bad", d.Now())
 	position := processor.Position{Topic: "names", Offset: 1}.String()
 	wantError(t, d.Drain(), position)
 	_, err := get(d.App(), table.Store(), "bad")
 	wantError(t, err, position)
 
-	streamtest.Send(d, quoted, "bad", "Bea", d.Now())
+	d.Send(quoted, "bad", "Bea", d.Now())
 	must(t, d.Drain())
-	if got := streamtest.Read(d, out); len(got) != 2 || got[1].Value != "Bea" || len(d.DeadLetters()) > 0 {
+	if got := d.Read(out); len(got) != 2 || got[1].Value != "Bea" || len(d.DeadLetters()) > 0 {
 		t.Errorf("once the row is mended the output is %v, with dead letters %v", got, d.DeadLetters())
 	}
 }
@@ -157,20 +157,20 @@ func TestAnUndecodableGlobalRowIsNamed(t *testing.T) {
 func TestMisusedGlobalTablesAreRefused(t *testing.T) {
 	t.Parallel()
 	for phrase, declare := range map[string]func(*stream.Topology, text){
-		"only option": func(t *stream.Topology, _ text) { stream.Global(t, names, "names", store.TTL(time.Hour)) },
-		"whole topic": func(t *stream.Topology, _ text) { stream.Global(t, names.WithPriority(1), "names") },
+		"only option": func(t *stream.Topology, _ text) { t.Global(names, "names", store.TTL(time.Hour)) },
+		"whole topic": func(t *stream.Topology, _ text) { t.Global(names.WithPriority(1), "names") },
 		"this topology": func(_ *stream.Topology, s text) {
-			enrich(s, stream.Global(stream.NewTopology(), names, "names"))
+			enrich(s, stream.NewTopology().Global(names, "names"))
 		},
 		"could find other rows": func(t *stream.Topology, s text) {
-			enrich(s, stream.Global(t, names, "names")).Table("rows", store.Local())
+			enrich(s, t.Global(names, "names")).Table("rows", store.Local())
 		},
 		"not by another step": func(t *stream.Topology, s text) {
-			process(s, func(*scope, row) error { return nil }, stream.Global(t, names, "names").Store())
+			process(s, func(*scope, row) error { return nil }, t.Global(names, "names").Store())
 		},
 	} {
 		topology := stream.NewTopology()
-		declare(topology, stream.From(topology, in))
+		declare(topology, topology.From(in))
 		_, err := topology.Describe()
 		wantError(t, err, phrase)
 	}

@@ -27,7 +27,7 @@ func (s *site) awaitOwners(d texts, want string, apps map[string]*stream.App) (o
 			var named []string
 			for address, app := range apps {
 				v, err := get(app, d, k)
-				at, _ := stream.Locate(s.Context(), app, d, k)
+				at, _ := app.Locate(s.Context(), d, k)
 				if elsewhere, ok := notHere(err); ok && elsewhere.Owner == at.Owner && elsewhere.Partition == at.Partition && !at.Here {
 					named = append(named, at.Owner)
 				} else if v == want && at.Here && at.Owner == address {
@@ -67,7 +67,7 @@ func TestEveryInstanceKnowsTheOwner(t *testing.T) {
 			s := newSite(t, testenv.Kafka(t), 2)
 			topology := stream.NewTopology()
 			var totals stream.Table[string, string]
-			if input := stream.From(topology, topic(s.in)); name == "database" {
+			if input := topology.From(topic(s.in)); name == "database" {
 				totals = input.Reduce("totals", concat, store.Local())
 				totals.Into("rows", pebblesink.Batch(sinkDB(t), func(*pebble.Batch, []row) error { return nil }))
 			} else {
@@ -128,7 +128,7 @@ func TestALocalStoreIsNotServedDuringItsReplay(t *testing.T) {
 		last   = make(chan struct{}, len(keys)*2)
 	)
 	topology := stream.NewTopology()
-	process(stream.From(topology, topic(s.in)), func(c *scope, r row) error {
+	process(topology.From(topic(s.in)), func(c *scope, r row) error {
 		if r.Value == "y" {
 			last <- struct{}{}
 			gate.RLock()
@@ -166,7 +166,7 @@ func TestAStandbyAnswersWithinTheLag(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testenv.Kafka(t), 2)
 	topology := stream.NewTopology()
-	input := stream.From(topology, topic(s.in))
+	input := topology.From(topic(s.in))
 	totals, expiring := input.Reduce("totals", concat).Store(), input.Table("expiring", store.TTL(time.Hour)).Store()
 	s.feed("x")
 	apps := map[string]*stream.App{}

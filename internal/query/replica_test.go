@@ -41,8 +41,8 @@ func newCatalogue(t *testing.T, options ...store.Option) *catalogue {
 			return time.UnixMilli(epoch + map[string]int64{"third": 20, "fourth": 30, "later": 31}[v])
 		})
 	}
-	table := stream.Global(c.topology, rows, "names", options...)
-	enrich(stream.From(c.topology, topic(c.in)), table).To(topic(c.out))
+	table := c.topology.Global(rows, "names", options...)
+	enrich(c.topology.From(topic(c.in)), table).To(topic(c.out))
 	c.rows = table.Store()
 	return c
 }
@@ -209,7 +209,7 @@ func TestAGlobalHistoryWaitsForABacklogThatRunsElsewhere(t *testing.T) {
 	}
 	expires := func(app *stream.App, at int64) {
 		testenv.Eventually(t, patience, fmt.Sprint("the row at ", at, " to expire"), func() bool {
-			_, _, err := stream.GetAt(t.Context(), app, c.rows, "k", time.UnixMilli(epoch+at))
+			_, _, err := app.GetAt(t.Context(), c.rows, "k", time.UnixMilli(epoch+at))
 			return errors.Is(err, stream.ErrLate)
 		})
 	}

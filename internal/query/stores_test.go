@@ -37,7 +37,7 @@ func ms(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
 func concat(a, b string) string { return a + b }
 
 func process(s text, f func(*scope, row) error, stores ...store.Ref) text {
-	return stream.Process(s, "process", func() processor.Func[string, string, string] { return f }, stores...)
+	return s.Process("process", func() processor.Func[string, string, string] { return f }, stores...)
 }
 
 func must(t testing.TB, errs ...error) {
@@ -65,7 +65,7 @@ func orAbsent(v string, found bool, err error) (string, error) {
 }
 
 func get(app *stream.App, d texts, k string, options ...stream.QueryOption) (string, error) {
-	return orAbsent(stream.Get(context.Background(), app, d, k, options...))
+	return orAbsent(app.Get(context.Background(), d, k, options...))
 }
 
 func wantValue(t *testing.T, app *stream.App, d texts, k, want string, options ...stream.QueryOption) {
@@ -76,7 +76,7 @@ func wantValue(t *testing.T, app *stream.App, d texts, k, want string, options .
 }
 
 func scan(app *stream.App, d texts, from, to *string, options ...stream.QueryOption) (rows []string, err error) {
-	for r, err := range stream.Scan(context.Background(), app, d, from, to, options...) {
+	for r, err := range app.Scan(context.Background(), d, from, to, options...) {
 		if err != nil {
 			return rows, err
 		}
@@ -113,7 +113,7 @@ func TestGetAndScanMatchAModel(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		options := [][]store.Option{nil, {store.Local()}, {store.TTL(ms(ttl))}}[seed%3]
 		topology := stream.NewTopology()
-		rows := stream.From(topology, in).Table("rows", options...).Store()
+		rows := topology.From(in).Table("rows", options...).Store()
 		d := streamtest.New(t, topology, stream.Config{}, 3)
 		model, times, now := map[string]string{}, map[string]int64{}, int64(0)
 		key := func() *string { return new(fmt.Sprint("k", random.IntN(60))) }
@@ -122,11 +122,11 @@ func TestGetAndScanMatchAModel(t *testing.T) {
 			for range random.IntN(30) {
 				k := *key()
 				if now++; random.IntN(5) == 0 {
-					streamtest.Delete(d, in, k, time.UnixMilli(now))
+					d.Delete(in, k, time.UnixMilli(now))
 					delete(model, k)
 				} else {
 					model[k], times[k] = fmt.Sprint(now), now
-					streamtest.Send(d, in, k, model[k], time.UnixMilli(now))
+					d.Send(in, k, model[k], time.UnixMilli(now))
 				}
 			}
 			must(t, d.Advance(processor.EventTime, 0))
@@ -149,7 +149,7 @@ func TestGetAtMatchesAModel(t *testing.T) {
 	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		topology := stream.NewTopology()
-		rows := stream.From(topology, in).Table("rows", store.History(ms(history))).Store()
+		rows := topology.From(in).Table("rows", store.History(ms(history))).Store()
 		d := streamtest.New(t, topology, stream.Config{}, 2)
 		model := versions{history: history}
 		for range 10 {
@@ -176,10 +176,10 @@ func (m *versions) feed(d *streamtest.Driver, to stream.Topic[string, string], r
 		m.clock += random.Int64N(3)
 		k, at, v := fmt.Sprint("k", random.IntN(8)), 100+m.clock-random.Int64N(10), absent
 		if m.now = max(m.now, at); random.IntN(4) == 0 {
-			streamtest.Delete(d, to, k, time.UnixMilli(at))
+			d.Delete(to, k, time.UnixMilli(at))
 		} else {
 			v = fmt.Sprint("v", random.IntN(1000))
-			streamtest.Send(d, to, k, v, time.UnixMilli(at))
+			d.Send(to, k, v, time.UnixMilli(at))
 		}
 		if m.rows == nil {
 			m.rows = map[string]map[int64]string{}
@@ -206,7 +206,7 @@ func (m *versions) check(t *testing.T, app *stream.App, d texts) {
 	for k := range m.rows {
 		wantValue(t, app, d, k, m.at(k, m.now))
 		for at := m.now - m.history - 10; at <= m.now; at++ {
-			got, err := orAbsent(stream.GetAt(t.Context(), app, d, k, time.UnixMilli(at)))
+			got, err := orAbsent(app.GetAt(t.Context(), d, k, time.UnixMilli(at)))
 			if errors.Is(err, stream.ErrLate) && at < m.now-m.history {
 				m.lost++
 			} else if want := m.at(k, at); got != want || err != nil {
@@ -224,7 +224,7 @@ func TestAReplayIsNotServed(t *testing.T) {
 		totals   = store.New("totals", serde.String, serde.String, store.Local())
 		topology = stream.NewTopology()
 	)
-	process(stream.From(topology, in), func(c *scope, r row) error {
+	process(topology.From(in), func(c *scope, r row) error {
 		total, _ := totals.Get(c, r.Key)
 		totals.Put(c, r.Key, total+r.Value)
 		got, err := get(d.App(), totals, r.Key)
@@ -240,7 +240,7 @@ func TestAReplayIsNotServed(t *testing.T) {
 		d.Crash(crash)
 	}
 	for _, v := range []string{"a", "b", "c"} {
-		streamtest.Send(d, in, "k", v, d.Now())
+		d.Send(in, "k", v, d.Now())
 	}
 	must(t, d.Drain())
 	if want := []string{absent, "a", "a", "restoring", "restoring", "ab"}; !slices.Equal(answers, want) {
@@ -268,24 +268,24 @@ func TestKeysAreFoundWhereTheyArePlaced(t *testing.T) {
 		"a declared partitioner":    {crc, func(s text) text { return s }, ""},
 		"another codec":             {crc, func(s text) text { return s.WithCodecs(shouting{}, nil) }, ""},
 		"a repartition":             {crc, func(s text) text { return s.WithCodecs(shouting{}, nil).Repartition("wider", 5) }, ""},
-		"combining":                 {in, func(s text) text { return stream.GroupBy(s, "by", same) }, ""},
+		"combining":                 {in, func(s text) text { return s.GroupBy("by", same) }, ""},
 		"an undeclared partitioner": {in, func(s text) text { return s }, "WithPartitioner"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			topology := stream.NewTopology()
-			s := c.steps(stream.From(topology, c.declared))
+			s := c.steps(topology.From(c.declared))
 			totals := s.Reduce("totals", concat).Store()
-			windows := stream.Window(s, stream.Tumbling(time.Hour)).Reduce("windows", concat).Store()
+			windows := s.Window(stream.Tumbling(time.Hour)).Reduce("windows", concat).Store()
 			d := streamtest.New(t, topology, stream.Config{}, 3)
 			for i := range 40 {
-				streamtest.Send(d, crc, fmt.Sprint(i), "v", d.Now())
+				d.Send(crc, fmt.Sprint(i), "v", d.Now())
 			}
 			must(t, d.Drain())
 			refused := 0
 			for i := range 40 {
 				k := fmt.Sprint(i)
 				got, err1 := get(d.App(), totals, k)
-				open, err2 := stream.GetWindows(t.Context(), d.App(), windows, k, time.Time{}, time.Time{})
+				open, err2 := d.App().GetWindows(t.Context(), windows, k, time.Time{}, time.Time{})
 				if c.refusal != "" && err1 != nil {
 					wantError(t, err1, c.refusal)
 					wantError(t, err2, c.refusal)
@@ -304,14 +304,14 @@ func TestKeysAreFoundWhereTheyArePlaced(t *testing.T) {
 func TestJoinedAndRegroupedTablesAreFound(t *testing.T) {
 	t.Parallel()
 	topology := stream.NewTopology()
-	left := stream.From(topology, in).Table("left")
-	joined := stream.JoinForeign(left, stream.From(topology, names).Table("right"), "joined", func(_, v string) (string, bool) { return v, true }, orNone).Store()
+	left := topology.From(in).Table("left")
+	joined := left.JoinForeign(topology.From(names).Table("right"), "joined", func(_, v string) (string, bool) { return v, true }, orNone).Store()
 	add := func(a, v string) (string, error) { return a + v, nil }
-	grouped := stream.Regroup(left, "grouped", func(k, _ string) string { return "group " + k }, add, add).Store()
+	grouped := left.Regroup("grouped", func(k, _ string) string { return "group " + k }, add, add).Store()
 	d := streamtest.New(t, topology, stream.Config{}, 3)
-	streamtest.Send(d, names, "id", "Ada", d.Now())
+	d.Send(names, "id", "Ada", d.Now())
 	for _, k := range keys {
-		streamtest.Send(d, in, k, "id", d.Now())
+		d.Send(in, k, "id", d.Now())
 	}
 	must(t, d.Drain())
 	for _, k := range keys {
@@ -323,7 +323,7 @@ func TestJoinedAndRegroupedTablesAreFound(t *testing.T) {
 func TestMistakenQueriesAreExplained(t *testing.T) {
 	t.Parallel()
 	topology := stream.NewTopology()
-	s := stream.From(topology, in)
+	s := topology.From(in)
 	byLength := store.New("by-length", serde.Int64, serde.String)
 	process(s, func(c *scope, r row) error {
 		byLength.Put(c, int64(len(r.Key)), r.Value)
@@ -332,15 +332,15 @@ func TestMistakenQueriesAreExplained(t *testing.T) {
 	table := s.Table("rows")
 	filtered := table.Filter(func(_, _ string) bool { return true })
 	d := streamtest.New(t, topology, stream.Config{}, 2)
-	streamtest.Send(d, in, "key", "v", d.Now())
+	d.Send(in, "key", "v", d.Now())
 	must(t, d.Drain())
 	app, ctx := d.App(), t.Context()
 
-	_, _, err := stream.Get(ctx, app, byLength, 3)
+	_, _, err := app.Get(ctx, byLength, 3)
 	wantError(t, err, "InPartition")
-	at, err := stream.Locate(ctx, app, table.Store(), "key")
+	at, err := app.Locate(ctx, table.Store(), "key")
 	must(t, err)
-	if v, _, err := stream.Get(ctx, app, byLength, 3, stream.InPartition(at.Partition)); v != "v" || err != nil || !at.Here {
+	if v, _, err := app.Get(ctx, byLength, 3, stream.InPartition(at.Partition)); v != "v" || err != nil || !at.Here {
 		t.Errorf("at %+v the store has %q, %v", at, v, err)
 	}
 	wantValue(t, app, store.New("rows", serde.String, serde.String), "key", "v")
@@ -354,11 +354,11 @@ func TestMistakenQueriesAreExplained(t *testing.T) {
 	}
 	_, err = scan(app, table.Store(), nil, nil, stream.InPartition(-1))
 	wantError(t, err, "no partition -1")
-	_, _, err = stream.GetAt(ctx, app, table.Store(), "key", d.Now())
+	_, _, err = app.GetAt(ctx, table.Store(), "key", d.Now())
 	wantError(t, err, "store.History")
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
-	if _, _, err = stream.Get(ended, app, table.Store(), "key"); !errors.Is(err, context.Canceled) {
+	if _, _, err = app.Get(ended, table.Store(), "key"); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled query returned %v", err)
 	}
 }

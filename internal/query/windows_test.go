@@ -47,15 +47,15 @@ func TestWindowsMatchTheirUpdates(t *testing.T) {
 				random, w := rand.New(rand.NewPCG(seed, 2)), c.windows.Grace(ms(grace))
 				updates := stream.NewTopic("updates", stream.WindowedCodec(serde.String, w), serde.String)
 				topology := stream.NewTopology()
-				s := stream.From(topology, in)
-				model := stream.Window(s, w).Reduce("model", concat)
+				s := topology.From(in)
+				model := s.Window(w).Reduce("model", concat)
 				model.To(updates)
 				kept := model.Stream().Table("kept").Store()
 				if seed%2 == 1 {
-					s = stream.GroupBy(s, "by", func(k, _ string) string { return k })
+					s = s.GroupBy("by", func(k, _ string) string { return k })
 				}
 				open := []store.Def[stream.Windowed[string], string]{
-					stream.Window(s, w).Reduce("updated", concat).Store(), stream.Window(s, w.Final()).Reduce("final", concat).Store(),
+					s.Window(w).Reduce("updated", concat).Store(), s.Window(w.Final()).Reduce("final", concat).Store(),
 				}
 				d := streamtest.New(t, topology, stream.Config{}, int32(1+seed%2))
 
@@ -67,17 +67,17 @@ func TestWindowsMatchTheirUpdates(t *testing.T) {
 						now += random.Int64N(3)
 						at := max(now-random.Int64N(grace), 0)
 						latest = max(latest, at)
-						streamtest.Send(d, in, keys[random.IntN(len(keys))], string(rune('a'+random.IntN(26))), time.UnixMilli(at))
+						d.Send(in, keys[random.IntN(len(keys))], string(rune('a'+random.IntN(26))), time.UnixMilli(at))
 					}
 					must(t, d.Advance(processor.EventTime, 0))
-					all := current(streamtest.Read(d, updates))
+					all := current(d.Read(updates))
 					for _, def := range append(open, kept) {
 						has := func(_ string, _, end int64) bool { return def.Name() == "kept" || latest < end+c.last+c.closes+grace }
 						checkScan(t, d.App(), def, show(all, has))
 						for _, k := range keys {
 							from := max(now-random.Int64N(30), 0)
 							for _, span := range [][2]int64{{from, from + random.Int64N(20)}, {0, now + 1000}} {
-								got, err := stream.GetWindows(t.Context(), d.App(), def, k, time.UnixMilli(span[0]), time.UnixMilli(span[1]))
+								got, err := d.App().GetWindows(t.Context(), def, k, time.UnixMilli(span[0]), time.UnixMilli(span[1]))
 								want := show(all, func(of string, start, end int64) bool {
 									return of == k && has(of, start, end) && max(start, span[0]) <= min(end+c.last, span[1]-1)
 								})
@@ -112,7 +112,7 @@ func current(updates []window) (all []window) {
 func checkScan(t *testing.T, app *stream.App, def store.Def[stream.Windowed[string], string], want []string) {
 	t.Helper()
 	var found []window
-	for w, err := range stream.Scan(t.Context(), app, def, nil, nil) {
+	for w, err := range app.Scan(t.Context(), def, nil, nil) {
 		must(t, err)
 		found = append(found, w)
 	}
@@ -122,7 +122,7 @@ func checkScan(t *testing.T, app *stream.App, def store.Def[stream.Windowed[stri
 		t.Fatalf("a scan of %s gives\n%v, want\n%v", def.Name(), got, want)
 	}
 	last := found[len(found)-1]
-	if v, _, err := stream.Get(t.Context(), app, def, last.Key); v != last.Value || err != nil {
+	if v, _, err := app.Get(t.Context(), def, last.Key); v != last.Value || err != nil {
 		t.Fatalf("%v of %s is %q, %v; want %q", last.Key, def.Name(), v, err, last.Value)
 	}
 }

@@ -29,7 +29,7 @@ func startAgain(t *testing.T, brokers []string, c stream.Config) error {
 	securetest.Must(0, dir.NoteReached(brokers))
 	securetest.Must(0, dir.Unlock())
 	topology := stream.NewTopology()
-	stream.From(topology, stream.NewTopic("in", serde.String, serde.String)).To(stream.NewTopic("out", serde.String, serde.String))
+	topology.From(stream.NewTopic("in", serde.String, serde.String)).To(stream.NewTopic("out", serde.String, serde.String))
 	return securetest.Must(stream.NewApp(topology, c)).Run(ctx)
 }
 

@@ -2,15 +2,15 @@
 //
 // It uses the app's real tasks, codecs, partitioning and internal topics, and
 // replaces only the places that they read from and commit to. Database sinks
-// render their rows, but those are committed to memory; see [Sunk].
+// render their rows, but those are committed to memory; see [Driver.Sunk].
 //
 //	d := streamtest.New(t, topology, stream.Config{}, 4)
-//	streamtest.Send(d, payments, "ann", 5, d.Now())
+//	d.Send(payments, "ann", 5, d.Now())
 //	d.Crash(streamtest.CommitUnknown)
 //	if err := d.Drain(); err != nil {
 //		t.Fatal(err)
 //	}
-//	got := streamtest.Read(d, balances)
+//	got := d.Read(balances)
 //
 // [Driver.Advance] closes windows and fires timers, and [Driver.App] answers
 // queries. The examples of package [stream] run on a driver.

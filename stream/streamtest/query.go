@@ -10,7 +10,7 @@ import (
 	"github.com/penstock-go/penstock/stream"
 )
 
-// App returns the app, for queries such as [stream.Get]. They see what has been
+// App returns the app, for queries such as [stream.App.Get]. They see what has been
 // committed by the last [Driver.Drain], and must not run at the same time as the next.
 func (d *Driver) App() *stream.App { return d.app }
 

@@ -21,7 +21,7 @@ var (
 
 func counting() *stream.Topology {
 	t := stream.NewTopology()
-	stream.From(t, clicks).Count("n").To(totals)
+	t.From(clicks).Count("n").To(totals)
 	return t
 }
 
@@ -36,7 +36,7 @@ func TestEachCrashLosesWhatItSays(t *testing.T) {
 	} {
 		var calls []string
 		topology, sums := stream.NewTopology(), store.New("sums", serde.String, serde.Int64, store.Local())
-		stream.Process(stream.From(topology, clicks), "p", func() processor.Func[string, string, int64] {
+		topology.From(clicks).Process("p", func() processor.Func[string, string, int64] {
 			calls = append(calls, "open")
 			return func(c *processor.Context[string, int64], r processor.Record[string, string]) error {
 				n, _ := sums.Get(c, r.Key)
@@ -51,13 +51,13 @@ func TestEachCrashLosesWhatItSays(t *testing.T) {
 			if v == "2" && point != 0 {
 				d.Crash(point)
 			}
-			streamtest.Send(d, clicks, "k", v, time.Unix(0, 0))
+			d.Send(clicks, "k", v, time.Unix(0, 0))
 			if err := d.Drain(); err != nil {
 				t.Fatal(err)
 			}
 		}
 		var results []int64
-		for _, r := range streamtest.Read(d, totals) {
+		for _, r := range d.Read(totals) {
 			results = append(results, r.Value)
 		}
 		if got := strings.Join(calls, " "); got != want || fmt.Sprint(results) != "[1 2 3]" {
@@ -90,10 +90,10 @@ func TestMistakesEndTheTest(t *testing.T) {
 		"no partition 2": func(_ testing.TB, d *streamtest.Driver) {
 			d.SendRaw("clicks", raw{Source: processor.Position{Partition: 2}})
 		},
-		`no sink "typo"`: func(_ testing.TB, d *streamtest.Driver) { streamtest.Sunk[string, int64](d, "typo") },
+		`no sink "typo"`: func(_ testing.TB, d *streamtest.Driver) { d.Sunk[string, int64]("typo") },
 		"0: decode value": func(_ testing.TB, d *streamtest.Driver) {
 			d.SendRaw("totals", raw{Value: []byte("x")})
-			streamtest.Read(d, totals)
+			d.Read(totals)
 		},
 	} {
 		tb := fatal{t, make(chan string, 1)}

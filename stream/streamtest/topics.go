@@ -56,14 +56,14 @@ func (t *topic) append(name string, partition int32, r *wire.Record) {
 }
 
 // Send adds a record to a topic, on the partition that its key belongs on.
-func Send[K, V any](d *Driver, t stream.Topic[K, V], k K, v V, at time.Time) {
+func (d *Driver) Send[K, V any](t stream.Topic[K, V], k K, v V, at time.Time) {
 	d.tb.Helper()
 	_, values := t.Codecs()
 	send(d, t, k, encode(d, values, v), at)
 }
 
 // Delete adds a tombstone to a topic.
-func Delete[K, V any](d *Driver, t stream.Topic[K, V], k K, at time.Time) {
+func (d *Driver) Delete[K, V any](t stream.Topic[K, V], k K, at time.Time) {
 	d.tb.Helper()
 	send(d, t, k, nil, at)
 }
@@ -104,7 +104,7 @@ func (d *Driver) SendRaw(topic string, r processor.Record[[]byte, []byte]) {
 
 // Read returns all of a topic's records, in the order in which they were
 // committed. Each one's Source is its own position.
-func Read[K, V any](d *Driver, t stream.Topic[K, V]) []processor.Record[K, V] {
+func (d *Driver) Read[K, V any](t stream.Topic[K, V]) []processor.Record[K, V] {
 	d.tb.Helper()
 	var codecs operator.Codecs[K, V]
 	codecs.Keys, codecs.Values = t.Codecs()
@@ -127,7 +127,7 @@ func Read[K, V any](d *Driver, t stream.Topic[K, V]) []processor.Record[K, V] {
 }
 
 // Sunk returns the records committed to the database sink of that name, in order.
-func Sunk[K, V any](d *Driver, name string) []processor.Record[K, V] {
+func (d *Driver) Sunk[K, V any](name string) []processor.Record[K, V] {
 	d.tb.Helper()
 	has := func(s *plan.Stage) bool {
 		return slices.ContainsFunc(s.Nodes, func(n *plan.Node) bool { return n.Sink != nil && n.Sink.Name == name })

@@ -36,7 +36,7 @@ func main() {
 	}
 
 	t := stream.NewTopology()
-	records := stream.From(t, stream.NewTopic(*in, serde.String, serde.String))
+	records := t.From(stream.NewTopic(*in, serde.String, serde.String))
 	if *count {
 		records.Count("totals").To(stream.NewTopic(*out, serde.String, serde.Int64))
 	} else {
