@@ -17,9 +17,9 @@ func hasClass(source fs.FS, folder, job string) bool {
 	return err == nil
 }
 
-// jvmFlags favour throughput: the parallel collector, and a heap so large that it seldom runs.
+// jvmFlags favour throughput: the parallel collector, small objects, and a heap so large that it seldom runs.
 var jvmFlags = []string{
-	"-XX:+UseParallelGC", "-Xms6g", "-Xmx6g",
+	"-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders", "-Xms6g", "-Xmx6g",
 	"--enable-native-access=ALL-UNNAMED",
 	"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 }
@@ -51,7 +51,7 @@ func compileJava(ctx context.Context, dir string, source fs.FS, jars string, fla
 		return nil, err
 	}
 	javac := filepath.Join(filepath.Dir(java), "javac")
-	if err := runTool(ctx, javac, append([]string{"--release", "17", "-proc:none", "-cp", jars, "-d", dir}, files...)...); err != nil {
+	if err := runTool(ctx, javac, append([]string{"--release", "25", "-proc:none", "-cp", jars, "-d", dir}, files...)...); err != nil {
 		return nil, err
 	}
 	// RocksDB unpacks its library into the temporary directory, where a killed process leaves it.

@@ -25,13 +25,16 @@ var (
 
 func wordCount() *stream.Topology {
 	t := stream.NewTopology()
-	words := t.From(lines).FlatMap(func(_, line string, emit func(string)) error {
-		for word := range strings.FieldsSeq(line) {
-			emit(word)
-		}
-		return nil
-	})
-	words.GroupBy("by-word", func(_, word string) string { return word }).Count("totals").To(counts)
+	t.From(lines).
+		FlatMap(func(_, line string, emit func(string)) error {
+			for word := range strings.FieldsSeq(line) {
+				emit(word)
+			}
+			return nil
+		}).
+		GroupBy("by-word", func(_, word string) string { return word }).
+		Count("totals").
+		To(counts)
 	return t
 }
 

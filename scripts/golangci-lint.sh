@@ -10,10 +10,8 @@ dir=${XDG_CACHE_HOME:-$HOME/.cache}/penstock/golangci-lint-$version-$(go env GOV
 
 if [ ! -x "$dir/bin/golangci-lint" ]; then
 	echo "installing golangci-lint $version" >&2
-	# A package saves the minutes that building it takes.
-	if ! { command -v micromamba >/dev/null && micromamba create -q -y -p "$dir" -c conda-forge "golangci-lint=$version"; }; then
-		GOFLAGS= GOBIN=$dir/bin go install -ldflags='-s -w' "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
-	fi
+	GOFLAGS= CGO_ENABLED=0 GOGC=400 GOBIN=$dir/bin go install -gcflags=all=-dwarf=false -ldflags='-s -w' \
+		"github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 fi
 mkdir -p .cache/bin
 ln -sf "$dir/bin/golangci-lint" .cache/bin/golangci-lint

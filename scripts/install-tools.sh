@@ -6,10 +6,14 @@ set -eu
 
 has() { command -v "$1" >/dev/null 2>&1; }
 
-# Kafka 4 needs Java 17, and the benchmarks need its compiler.
+# The benchmarks and the comparison with Kafka Streams need the compiler too.
 has_java() {
 	major=$("${JAVA_HOME:+$JAVA_HOME/bin/}javac" -version 2>&1 | sed -n 's/^javac \([0-9]*\).*/\1/p')
-	[ "${major:-0}" -ge 17 ]
+	[ "${major:-0}" -ge 25 ]
+}
+
+has_maven() {
+	mvn --version 2>/dev/null | grep -Eq 'Apache Maven (3\.[1-9][0-9]|[4-9])'
 }
 
 # Looks where internal/localpg does.
@@ -27,10 +31,10 @@ for tool; do
 	case $tool in
 	cc) has "$(go env CC | cut -d' ' -f1)" || need cc 'gcc libc6-dev' gcc gcc ;;
 	chromium) has chromium || need chromium chromium chromium chromium ;;
-	java) has_java || need java default-jdk-headless java-latest-openjdk-devel openjdk ;;
+	java) has_java || need java openjdk-25-jdk-headless java-latest-openjdk-devel openjdk ;;
 	kcat) has kcat || need kcat kcat kcat kcat ;;
 	make) has make || need make make make make ;;
-	maven) has mvn || need maven maven maven maven ;;
+	maven) has_maven || need maven maven maven maven ;;
 	pgbouncer) has pgbouncer || has /usr/sbin/pgbouncer || need pgbouncer pgbouncer pgbouncer pgbouncer ;;
 	postgres) has_postgres || need postgres postgresql postgresql-server postgresql@17 ;;
 	*) echo "$0: unknown tool $tool" >&2 && exit 2 ;;
@@ -38,16 +42,13 @@ for tool; do
 done
 [ -n "$missing" ] || exit 0
 
+versions='JAVA_HOME or PATH must lead to a JDK of version 25 or later, and PATH to Maven 3.10 or later.'
 fail() {
 	printf 'Missing:%s. %s\n' "$missing" "$1" >&2
 	exit 1
 }
 
 if has apt-get; then
-	# Ubuntu 22.04's default is Java 11, and Debian 13 has no Java 17.
-	if apt-cache show openjdk-17-jdk-headless >/dev/null 2>&1; then
-		apt=$(echo "$apt" | sed s/default-jdk/openjdk-17-jdk/)
-	fi
 	sudo=''
 	if [ "$(id -u)" != 0 ]; then
 		sudo='sudo -n'
@@ -56,13 +57,14 @@ if has apt-get; then
 	echo "installing$apt" >&2
 	$sudo apt-get update -qq
 	# shellcheck disable=SC2086 # a list of packages
-	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $apt
-	case $missing in *java*) has_java || fail 'Point JAVA_HOME at a JDK of version 17 or later.' ;; esac
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $apt || fail "$versions"
+	case $missing in *java*) has_java || fail "$versions" ;; esac
+	case $missing in *maven*) has_maven || fail "$versions" ;; esac
 elif has dnf; then
 	fail "Run: sudo dnf install$dnf"
 elif has brew; then
 	case $missing in *java*) brew="$brew && export JAVA_HOME=$(brew --prefix openjdk)" ;; esac
 	fail "Run: brew install$brew"
 else
-	fail "Use your system's package manager. Java must be a JDK of version 17 or later."
+	fail "Use your system's package manager. $versions"
 fi

@@ -16,6 +16,7 @@ import (
 //   - Invalid UTF-8 is an error in both directions, and is never replaced.
 //   - A Go array decodes only from a JSON array of its own length.
 //   - A malformed tag, or a struct whose fields are all unexported, is an error.
+//   - A field that is tagged embed, to hold unknown members, must be a map.
 //   - Nothing is escaped for HTML or JavaScript.
 //   - A float32 or a json.Number that is tagged string is also read without quotes.
 //   - A float that is tagged string may lack its leading zero, and "null" as the
@@ -30,10 +31,12 @@ import (
 // As in encoding/json, a number decoded into an interface is a float64, so give
 // large integers an integer type or json.Number.
 func JSON[T any]() Codec[T] {
-	t := reflect.TypeFor[T]()
-	c := &jsonCodec[T]{options: append(numberRules(t), jsonRules)}
-	for inner := range typesIn(t) {
-		c.apart = c.apart || mayPointIntoItself(inner)
+	c := &jsonCodec[T]{options: []json.Options{jsonRules}}
+	for t := range typesIn(reflect.TypeFor[T]()) {
+		c.apart = c.apart || mayPointIntoItself(t)
+		if needsRules(t) {
+			c.options = []json.Options{exactRules, jsonRules}
+		}
 	}
 	return c
 }

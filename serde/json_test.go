@@ -3,7 +3,9 @@ package serde_test
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"math/rand"
@@ -94,6 +96,60 @@ func TestJSONNumberStaysANumber(t *testing.T) {
 	wantEqual(t, string(encode(t, serde.JSON[[]any](), []any{json.Number("1.10")})), `[1.10]`)
 }
 
+// cents has only the methods that encoding/json/v2 brought.
+type cents int64
+
+func (c cents) MarshalJSONTo(enc *jsontext.Encoder) error {
+	if c < 0 {
+		return errors.New("a secret debt")
+	}
+	return enc.WriteToken(jsontext.String(fmt.Sprintf("<%d>", c)))
+}
+
+func (c *cents) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err == nil {
+		_, err = fmt.Sscanf(token.String(), "<%d>", (*int64)(c))
+	}
+	return err
+}
+
+func TestJSONCallsStreamingMethods(t *testing.T) {
+	type prices struct {
+		One     cents
+		Some    *cents
+		None    *cents
+		List    []cents
+		ByPrice map[cents]cents
+		Raw     jsontext.Value
+	}
+	v := prices{1, new(cents(2)), nil, []cents{3}, map[cents]cents{4: 5}, jsontext.Value(`[6]`)}
+	const text = `{"One":"<1>","Some":"<2>","None":null,"List":["<3>"],"ByPrice":{"4":"<5>"},"Raw":[6]}`
+	var std prices
+	if err := json.Unmarshal([]byte(text), &std); err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, std, v)
+	wantEqual(t, string(encode(t, serde.JSON[prices](), v)), text)
+	wantEqual(t, decode(t, serde.JSON[prices](), []byte(text)), v)
+	wantEqual(t, string(encode(t, serde.JSON[[]any](), []any{cents(7)})), `["<7>"]`)
+}
+
+func TestJSONKeepsUnknownMembersWhereAsked(t *testing.T) {
+	type open struct {
+		ID   int
+		Rest map[string]jsontext.Value `json:",embed"`
+	}
+	const text = `{"ID":1,"other":[2]}`
+	var std open
+	if err := json.Unmarshal([]byte(text), &std); err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, string(std.Rest["other"]), `[2]`)
+	wantEqual(t, decode(t, serde.JSON[open](), []byte(text)), std)
+	wantEqual(t, string(encode(t, serde.JSON[open](), std)), text)
+}
+
 func TestJSONErrorsNameTheCauseButNotThePayload(t *testing.T) {
 	doc := serde.JSON[document]()
 	for _, tc := range []struct {
@@ -127,6 +183,8 @@ func TestJSONErrorsNameTheCauseButNotThePayload(t *testing.T) {
 		{appendError(doc, document{Amount: math.NaN()}), "NaN in /amount"},
 		{appendError(serde.JSON[json.Number](), "secret"), "json.Number"},
 		{appendError(serde.JSON[base](), base{"secret\xff"}), "invalid UTF-8 in /Name"},
+		{appendError(serde.JSON[cents](), -1), "serde_test.cents"},
+		{decodeError(serde.JSON[cents](), `"secret"`), "serde_test.cents"},
 		{appendError(serde.JSON[opaque](), opaque{}), "no exported fields"},
 		{appendError(serde.JSON[chan int](), nil), "chan int has no JSON form"},
 	} {

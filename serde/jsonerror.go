@@ -89,7 +89,7 @@ func semanticCause(e *json.SemanticError) string {
 		return fmt.Sprintf("expected %v, found %s", e.GoType, found)
 	case e.Err == nil:
 		return fmt.Sprintf("%v has no JSON form", e.GoType)
-	case e.GoType != nil && reflect.PointerTo(e.GoType).NumMethod() == 0:
+	case e.GoType != nil && e.GoType.Kind() != reflect.Interface && reflect.PointerTo(e.GoType).NumMethod() == 0:
 		// With no method to call, the message is the library's, and holds no data.
 		return fmt.Sprintf("%v: %v", e.GoType, e.Err)
 	default:

@@ -12,20 +12,8 @@ import (
 	"github.com/goccy/go-json/v2"
 )
 
-// numberRules returns the options that keep t's numbers exact. The library takes
-// encoding/json's Number for a string, and rounds twice on the way to a float32.
-// The options slow every value, so only types that can hold those get them.
-func numberRules(t reflect.Type) []json.Options {
-	for t := range typesIn(t) {
-		if t == reflect.TypeFor[stdjson.Number]() || t.Kind() == reflect.Interface || t.Kind() == reflect.Float32 {
-			return []json.Options{
-				json.WithMarshalers(json.MarshalToFunc(writeNumber)),
-				json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFromFunc(readNumber), json.UnmarshalFromFunc(readFloat32))),
-			}
-		}
-	}
-	return nil
-}
+// The library takes encoding/json's Number for a string, and rounds twice on the
+// way to a float32. These functions keep both exact.
 
 func isNumber(text string) bool {
 	v := jsontext.Value(text)
@@ -39,7 +27,7 @@ func writeNumber(enc *jsontext.Encoder, n stdjson.Number) error {
 	}
 	// A number goes in a string by its field's tag, or as a map's key.
 	tagged, _ := json.GetOption(enc.Options(), json.StringifyNumbers)
-	if within, tokens := enc.StackIndex(enc.StackDepth()); tagged || within == '{' && tokens%2 == 0 {
+	if tagged || atName(enc.StackIndex(enc.StackDepth())) {
 		return enc.WriteToken(jsontext.String(text))
 	}
 	return enc.WriteValue(jsontext.Value(text))

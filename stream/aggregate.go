@@ -11,16 +11,17 @@ import (
 
 // Count counts each key's records in a store of that name. Like every
 // aggregate, it makes a dead letter of a record without a key or a value.
-func (s Stream[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
-	return aggregate(s, name, counting[V](), options)
+func (s Stream[K, V]) Count[N ~string](name N, options ...store.Option) Table[K, int64] {
+	return aggregate(s, string(name), counting[V](), options)
 }
 
 // Reduce folds each key's values with f, in a store of that name. F must be
 // associative, and may change its first argument.
-func (s Stream[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
-	needFunc(s.out.graph, "Reduce "+name, f)
+func (s Stream[K, V]) Reduce[N ~string](name N, f func(V, V) V, options ...store.Option) Table[K, V] {
+	id := string(name)
+	needFunc(s.out.graph, "Reduce "+id, f)
 	// A key's first value becomes the accumulator, and other steps see it too.
-	return aggregate(s.copied(name), name, reducing(f, s.codecs.Values), options)
+	return aggregate(s.copied(id), id, reducing(f, s.codecs.Values), options)
 }
 
 // Aggregate folds each key's values with add, starting from A's zero value, in

@@ -17,7 +17,8 @@
 //	return app.Run(ctx)
 //
 // Whatever holds state or makes a topic has a name, which is unique in the app and
-// must stay the same from release to release.
+// must stay the same from release to release. Some methods take the name as a type
+// parameter, only so that Go compiles them for the streams that call them, and not for all.
 //
 // # Streams
 //

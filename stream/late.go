@@ -46,16 +46,17 @@ func (s Stream[K, V]) judgedBy(n *plan.Node) lateWay[K, V] {
 // Distinct drops a record if one with the same key has been passed on whose event
 // time is less than within from its own. A record is late once event time is that
 // far past it. Tombstones pass by, and a record without a key becomes a dead letter.
-func (s Stream[K, V]) Distinct(name string, within time.Duration, options ...store.Option) Stream[K, V] {
-	n := named(s.out.graph, "Distinct", name)
+func (s Stream[K, V]) Distinct[N ~string](name N, within time.Duration, options ...store.Option) Stream[K, V] {
+	id := string(name)
+	n := named(s.out.graph, "Distinct", id)
 	late := s.judgedBy(n)
-	s = s.keyed(name)
-	codecs := operator.Codecs[K, bool]{Keys: resolve(s.out.graph, name, s.codecs.Keys, true), Values: serde.Bool}
-	spec := opaque.Open(derivedStore(name, codecs, append([]store.Option{store.TTL(within)}, options...)))
+	s = s.keyed(id)
+	codecs := operator.Codecs[K, bool]{Keys: resolve(s.out.graph, id, s.codecs.Keys, true), Values: serde.Bool}
+	spec := opaque.Open(derivedStore(id, codecs, append([]store.Option{store.TTL(within)}, options...)))
 	noTableOptions(s.out.graph, n, spec)
 	span := spec.TTL
 	spec.TTL, spec.Format = 2*span, "distinct/v1 of "+spec.Format
-	uses(n, name, spec)
+	uses(n, id, spec)
 	return s.via(then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
 		return operator.Distinct(t, step, spec, span, n.ClockIn(t), codecs.Keys, late(t, step), next)
 	}))

@@ -13,11 +13,11 @@ import (
 // A task commits to one place. If the stage also writes to Kafka, has a store
 // with a changelog or has a sink in another database, the records go through a
 // hand-over topic with the sink's name. [Topology.Describe] shows it.
-func (s Stream[K, V]) Into(name string, sink checkpoint.Sink[K, V]) {
-	s.into(name, sink, plan.HandOver)
+func (s Stream[K, V]) Into[N ~string](name N, sink checkpoint.Sink[K, V]) {
+	into(s, string(name), sink, plan.HandOver)
 }
 
-func (s Stream[K, V]) into(name string, sink checkpoint.Sink[K, V], kind plan.Kind) {
+func into[K, V any](s Stream[K, V], name string, sink checkpoint.Sink[K, V], kind plan.Kind) {
 	g := s.out.graph
 	n := named(g, "Into", name)
 	if sink == nil || sink.Database() == nil {

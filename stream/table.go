@@ -26,19 +26,20 @@ type Table[K, V any] struct {
 // means last in the partition, whatever its timestamp, unless the store keeps a
 // [store.History]. A tombstone deletes its key, and a record without a key
 // becomes a dead letter.
-func (s Stream[K, V]) Table(name string, options ...store.Option) Table[K, V] {
-	n := named(s.out.graph, "Table", name)
+func (s Stream[K, V]) Table[N ~string](name N, options ...store.Option) Table[K, V] {
+	id := string(name)
+	n := named(s.out.graph, "Table", id)
 	var late lateWay[K, V]
 	if chosen(options).History > 0 {
 		late = s.judgedBy(n)
 	}
-	if s = s.keyed(name); s.borrowed {
-		s = s.copied(name)
+	if s = s.keyed(id); s.borrowed {
+		s = s.copied(id)
 	}
-	codecs := s.resolved(name)
-	def := derivedStore(name, codecs, options)
+	codecs := s.resolved(id)
+	def := derivedStore(id, codecs, options)
 	spec, past := opaque.Open(def), &history{table: n}
-	uses(n, name, spec)
+	uses(n, id, spec)
 	n.Rows = true
 	table := storedTable(then(s.out, n, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
 		if late != nil {
@@ -47,7 +48,7 @@ func (s Stream[K, V]) Table(name string, options ...store.Option) Table[K, V] {
 		return operator.Table(t, step, spec, codecs.Keys, next)
 	}), codecs, def)
 	if late != nil {
-		n.Stores, n.Clock = append(n.Stores, spec.Versions, spec.Agenda), name
+		n.Stores, n.Clock = append(n.Stores, spec.Versions, spec.Agenda), id
 		table.rows.histories = []*history{past}
 		table.rows.open = func(t *task.Task) operator.View[K, V] {
 			return operator.VersionedView[K](t, spec, past.in(t), codecs.Values)
@@ -133,16 +134,17 @@ func mapTable[K, V, R any](from Table[K, V], n *plan.Node, f func(K, V) (R, erro
 // Throttle holds a key's updates back until event time is d past the first of
 // them, and then passes on the last, which may be a tombstone. They wait in a
 // store of that name. Lookups and joins still read the rows as they are now.
-func (t Table[K, V]) Throttle(name string, d time.Duration) Table[K, V] {
+func (t Table[K, V]) Throttle[N ~string](name N, d time.Duration) Table[K, V] {
+	id := string(name)
 	g := t.updates.out.graph
-	n := named(g, "Throttle", name)
+	n := named(g, "Throttle", id)
 	var err error
 	if n.Delay = millis(&err, "delay", d, 0); err != nil {
 		g.Faultf("%s: %w", n.Label, err)
 	}
-	codecs := t.updates.resolved(name)
-	spec := operator.ThrottleStore(name, serde.ID(codecs.Keys)+" "+serde.ID(codecs.Values))
-	agenda := timedStores(g, n, name, spec, nil)
+	codecs := t.updates.resolved(id)
+	spec := operator.ThrottleStore(id, serde.ID(codecs.Keys)+" "+serde.ID(codecs.Values))
+	agenda := timedStores(g, n, id, spec, nil)
 	t.updates = Stream[K, V]{codecs: codecs, out: then(t.updates.out, n, func(t *task.Task, step task.StepID, next task.Next[K, V]) task.Next[K, V] {
 		return operator.Throttle(t, step, spec, agenda, n.ClockIn(t), n.Delay, codecs, next)
 	})}
@@ -173,6 +175,6 @@ func (t Table[K, V]) To(topic Topic[K, V]) { t.updates.To(topic) }
 
 // Into writes the table's updates to a database, as [Stream.Into] does. A
 // hand-over topic in front of it is compacted.
-func (t Table[K, V]) Into(name string, sink checkpoint.Sink[K, V]) {
-	t.updates.into(name, sink, plan.TableHandOver)
+func (t Table[K, V]) Into[N ~string](name N, sink checkpoint.Sink[K, V]) {
+	into(t.updates, string(name), sink, plan.TableHandOver)
 }

@@ -57,16 +57,16 @@ type Grouped[K, V any] struct {
 }
 
 // Count is [Stream.Count] for each window.
-func (w Grouped[K, V]) Count(name string, options ...store.Option) Table[K, int64] {
-	return aggregateWindows(w, name, counting[V](), options)
+func (w Grouped[K, V]) Count[N ~string](name N, options ...store.Option) Table[K, int64] {
+	return aggregateWindows(w, string(name), counting[V](), options)
 }
 
 // Reduce is [Stream.Reduce] for each window.
-func (w Grouped[K, V]) Reduce(name string, f func(V, V) V, options ...store.Option) Table[K, V] {
-	needFunc(w.records.out.graph, "Reduce "+name, f)
+func (w Grouped[K, V]) Reduce[N ~string](name N, f func(V, V) V, options ...store.Option) Table[K, V] {
+	needFunc(w.records.out.graph, "Reduce "+string(name), f)
 	a := reducing(f, w.records.codecs.Values)
 	a.keepsValues = true
-	return aggregateWindows(w, name, a, options)
+	return aggregateWindows(w, string(name), a, options)
 }
 
 // Aggregate is [Stream.Aggregate] for each window. Sessions need a merge.

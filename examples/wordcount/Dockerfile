@@ -1,7 +1,7 @@
 # Untried: no container engine was at hand. From the repository's root:
 #
 #	docker build -f examples/wordcount/Dockerfile -t wordcount .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -1,5 +1,5 @@
 // Package localkafka runs a throwaway Apache Kafka cluster on loopback, for
-// tests and benchmarks. It needs Java 17 or later, and Maven on first use.
+// tests and benchmarks. It needs Java 25, and Maven 3.10 on first use.
 package localkafka
 
 import (

@@ -16,7 +16,7 @@ import (
 // DefaultVersion is the release of Apache Kafka that runs unless [Options] names another.
 const DefaultVersion = "4.4.0"
 
-const installHint = "install Java 17 or later and Maven: `sudo apt-get install default-jdk-headless maven` or `brew install maven`"
+const installHint = "it takes Java 25 and Maven 3.10 or later, which `scripts/install-tools.sh java maven` installs or names"
 
 //go:embed pom.xml
 var pom []byte
