@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [wide]
+  build-tags: [wide, pebblegozstd] # the second as in .ci/run, to share what is compiled
   allow-parallel-runners: true
 
 linters:
