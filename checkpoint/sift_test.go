@@ -30,7 +30,7 @@ func (r rows) Reject(part int, cause error) (processor.Error, error) {
 	if r[part] == '!' {
 		return processor.Error{}, errStop
 	}
-	return processor.Error{Position: processor.Position{Offset: int64(part)}, Err: cause}, nil
+	return processor.Error{Offset: int64(part), Err: cause}, nil
 }
 
 // table has a unique constraint, and its server goes down at a "#".

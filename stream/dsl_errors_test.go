@@ -142,8 +142,8 @@ func TestDeadLetterHoldsTheRecordAsItWasRead(t *testing.T) {
 	for i, got := range d.DeadLetters() {
 		expectError(t, got.Err, []string{"decode value", "decode value", "Config.MaxFuture"}[i])
 		want := processor.Error{
-			Position: processor.Position{Topic: "numbers", Partition: 1, Offset: int64(i)},
-			Key:      sent[i].Key, Value: sent[i].Value, Headers: sent[i].Headers, Time: got.Time, Step: got.Step, Err: got.Err,
+			Topic: "numbers", Partition: 1, Offset: int64(i),
+			Key: sent[i].Key, Value: sent[i].Value, Headers: sent[i].Headers, Time: got.Time, Step: got.Step, Err: got.Err,
 		}
 		if !reflect.DeepEqual(got, want) || got.Time.UnixMilli() != sent[i].Time.UnixMilli() {
 			t.Errorf("got %#v, want %#v", got, want)

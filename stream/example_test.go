@@ -481,6 +481,42 @@ func ExampleStream_Window() {
 	// ann 12:10 12:20 1
 }
 
+func ExampleGrouped_Count() {
+	windows := stream.Sessions(5 * time.Minute).Final()
+	visits := stream.NewTopic("visits", stream.WindowedCodec(serde.String, windows), serde.Int64)
+	t := stream.NewTopology()
+	t.From(payments).Window(windows).Count("per-visit").To(visits)
+	play(t, visits, annPays...)
+	// Output:
+	// ann 12:01 12:04 2
+	// ann 12:12 12:12 1
+}
+
+func ExampleGrouped_Reduce() {
+	windows := stream.Tumbling(10 * time.Minute).Final()
+	largest := stream.NewTopic("largest", stream.WindowedCodec(serde.String, windows), serde.Int64)
+	t := stream.NewTopology()
+	t.From(payments).Window(windows).Reduce("max", func(a, b int64) int64 { return max(a, b) }).To(largest)
+	play(t, largest, annPays...)
+	// Output:
+	// ann 12:00 12:10 30
+	// ann 12:10 12:20 100
+}
+
+func ExampleGrouped_Aggregate() {
+	windows := stream.Tumbling(10 * time.Minute).Final()
+	statements := stream.NewTopic("statements", stream.WindowedCodec(serde.String, windows), serde.JSON[[]int64]())
+	t := stream.NewTopology()
+	t.From(payments).
+		Window(windows).
+		Aggregate("listed", func(list []int64, cents int64) ([]int64, error) { return append(list, cents), nil }, nil).
+		To(statements)
+	play(t, statements, annPays...)
+	// Output:
+	// ann 12:00 12:10 [5 30]
+	// ann 12:10 12:20 [100]
+}
+
 func ExampleTumbling() {
 	spend(stream.Tumbling(10 * time.Minute))
 	// Output:

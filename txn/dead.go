@@ -102,8 +102,8 @@ func ParseDeadLetter(r *kgo.Record) (processor.Error, error) {
 		return processor.Error{}, fmt.Errorf("the dead letter at offset %d has a bad position: %w", r.Offset, err)
 	}
 	letter := processor.Error{
-		Position: processor.Position{Topic: values[1], Partition: int32(partition), Offset: offset},
-		Step:     values[4], Err: errors.New(values[5]), Key: r.Key, Value: r.Value,
+		Topic: values[1], Partition: int32(partition), Offset: offset,
+		Step: values[4], Err: errors.New(values[5]), Key: r.Key, Value: r.Value,
 	}
 	if values[6] != "" {
 		millis, err := strconv.ParseInt(values[6], 10, 64)

@@ -159,7 +159,7 @@ func lookup(options ...store.Option) func(text) text {
 }
 
 func global(s site) {
-	rows := s.Topology.Global(stream.NewTopic(s.input, serde.String, serde.String), "rows")
+	rows := s.Global(stream.NewTopic(s.input, serde.String, serde.String), "rows")
 	piped(func(in text) text {
 		return in.LookupGlobal(rows, "lookup", func(k, _ string) (string, bool) { return k, true }, sumLeft)
 	})(s)

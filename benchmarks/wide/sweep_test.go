@@ -22,18 +22,18 @@ var variations = []struct {
 	jobs   string // or all
 }{
 	{name: "base"},
-	{name: "10B", shape: shape{valueBytes: 10}, jobs: "copy table get-put join"},
-	{name: "1KB", shape: shape{valueBytes: 1000, records: 200_000, keys: 20_000}, jobs: "copy table get-put join postgres-upsert pebble-write"},
-	{name: "100KB", shape: shape{valueBytes: 100_000, records: 2000, keys: 200}, jobs: "copy async table get-put join postgres-append postgres-upsert pebble-write"},
-	{name: "struct-keys", shape: shape{structKeys: true}, jobs: "count-struct get-put-struct"},
-	{name: "skewed", shape: shape{skewed: true}, jobs: "count group-count get-put sessions foreign"},
-	{name: "1-partition", shape: shape{partitions: 1}, jobs: "copy group-count get-put"},
-	{name: "32-partitions", shape: shape{partitions: 32}, jobs: "copy group-count get-put"},
-	{name: "256-partitions", shape: shape{partitions: 256}, jobs: "copy group-count get-put"},
+	{name: "10B", valueBytes: 10, jobs: "copy table get-put join"},
+	{name: "1KB", valueBytes: 1000, records: 200_000, keys: 20_000, jobs: "copy table get-put join postgres-upsert pebble-write"},
+	{name: "100KB", valueBytes: 100_000, records: 2000, keys: 200, jobs: "copy async table get-put join postgres-append postgres-upsert pebble-write"},
+	{name: "struct-keys", structKeys: true, jobs: "count-struct get-put-struct"},
+	{name: "skewed", skewed: true, jobs: "count group-count get-put sessions foreign"},
+	{name: "1-partition", partitions: 1, jobs: "copy group-count get-put"},
+	{name: "32-partitions", partitions: 32, jobs: "copy group-count get-put"},
+	{name: "256-partitions", partitions: 256, jobs: "copy group-count get-put"},
 	{name: "1-core", cores: "1", jobs: "copy count get-put"},
 	// Each has about ten times the budget in its keys, as memory would hold them.
-	{name: "10x-budget-400B", shape: shape{valueBytes: 400, records: 700_000, keys: 350_000}, memory: small, jobs: "table get-put"},
-	{name: "10x-budget-8B", shape: shape{valueBytes: 10, records: 3_500_000, keys: 20_000_000}, memory: small, jobs: "count"},
+	{name: "10x-budget-400B", valueBytes: 400, records: 700_000, keys: 350_000, memory: small, jobs: "table get-put"},
+	{name: "10x-budget-8B", valueBytes: 10, records: 3_500_000, keys: 20_000_000, memory: small, jobs: "count"},
 }
 
 func BenchmarkSweep(b *testing.B) {

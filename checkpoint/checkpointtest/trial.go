@@ -99,11 +99,11 @@ func (o *owner) epoch(next int64, ids ...int) checkpoint.Epoch {
 // letter returns a dead letter for a record of the owner's first input.
 func (o *owner) letter(offset int64) processor.Error {
 	return processor.Error{
-		Position: processor.Position{Topic: o.task.Topics[0], Partition: o.task.Partition, Offset: offset},
-		Step:     "step",
-		Key:      []byte("key"),
-		Value:    []byte("value"),
-		Err:      errors.New("bad record"),
+		Topic: o.task.Topics[0], Partition: o.task.Partition, Offset: offset,
+		Step:  "step",
+		Key:   []byte("key"),
+		Value: []byte("value"),
+		Err:   errors.New("bad record"),
 	}
 }
 

@@ -65,8 +65,8 @@ func (db *DB) DeadLetters(_ context.Context, app string, yield func(processor.Er
 				return false, err
 			}
 			e := processor.Error{
-				Position: processor.Position{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset},
-				Step:     l.Step, Key: l.Key, Value: l.Value, Err: errors.New(l.Error),
+				Topic: l.Topic, Partition: l.Partition, Offset: l.Offset,
+				Step: l.Step, Key: l.Key, Value: l.Value, Err: errors.New(l.Error),
 			}
 			if l.Time != nil {
 				e.Time = time.UnixMilli(*l.Time).UTC()

@@ -86,7 +86,7 @@ func (p parts) Render(from, to int) ([]checkpoint.Write, error) {
 	return []checkpoint.Write{render(p.db, p.steps[from:to]...)}, nil
 }
 func (p parts) Reject(i int, cause error) (processor.Error, error) {
-	return processor.Error{Position: processor.Position{Topic: "in", Offset: int64(i)}, Err: cause}, nil
+	return processor.Error{Topic: "in", Offset: int64(i), Err: cause}, nil
 }
 
 // commit opens the task, and commits an epoch with a record for each step.
@@ -367,7 +367,7 @@ func TestStoredFormat(t *testing.T) {
 	must(t, err)
 	must(t, db.Commit(t.Context(), []checkpoint.Epoch{{
 		Task: task, From: from, To: checkpoint.Checkpoint{Owner: from.Owner, Inputs: []checkpoint.Position{{Topic: "in", Next: 3, Meta: "meta"}}},
-		Dead: []processor.Error{{Position: processor.Position{Topic: "in", Offset: 2}, Step: "s", Value: []byte("v"), Headers: []processor.Header{{Key: "h"}}, Err: errors.New("e")}},
+		Dead: []processor.Error{{Topic: "in", Offset: 2, Step: "s", Value: []byte("v"), Headers: []processor.Header{{Key: "h"}}, Err: errors.New("e")}},
 	}}))
 	const zeros = "\x00\x00\x00\x00\x00\x00\x00"
 	for key, want := range map[string]string{

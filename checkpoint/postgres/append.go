@@ -24,7 +24,7 @@ import (
 // Row is a struct whose `db` tags name the columns. A record without a key has
 // the zero K. A tombstone has no value to append, so it is a rejected row.
 func Append[K, V, Row any](db *DB, table string, row func(K, V) (Row, error)) checkpoint.Sink[K, V] {
-	return &appender[K, V, Row]{target: target{db: db, name: table}, row: row}
+	return &appender[K, V, Row]{db: db, name: table, row: row}
 }
 
 type appender[K, V, Row any] struct {

@@ -179,7 +179,7 @@ func (p parts[K, V]) Render(from, to int) ([]checkpoint.Write, error) {
 }
 
 func (p parts[K, V]) Reject(i int, cause error) (processor.Error, error) {
-	e := processor.Error{Position: processor.Position{Topic: "in", Offset: p.first + int64(i)}, Step: "sink", Err: cause}
+	e := processor.Error{Topic: "in", Offset: p.first + int64(i), Step: "sink", Err: cause}
 	if p.stop {
 		return e, &e
 	}

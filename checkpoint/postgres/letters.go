@@ -126,8 +126,8 @@ ORDER BY topic, partition, record_offset, id LIMIT %d`, db.tables.letters, pageS
 
 func (l letter) asError() processor.Error {
 	e := processor.Error{
-		Position: processor.Position{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset},
-		Step:     l.Step, Key: l.Key, Value: l.Value, Err: errors.New(l.Error),
+		Topic: l.Topic, Partition: l.Partition, Offset: l.Offset,
+		Step: l.Step, Key: l.Key, Value: l.Value, Err: errors.New(l.Error),
 	}
 	if l.Time != nil {
 		e.Time = time.UnixMilli(*l.Time).UTC()

@@ -157,7 +157,7 @@ func TestDeadLettersArePaged(t *testing.T) {
 	must(t, err)
 	var want, got strings.Builder
 	for i := range 600 {
-		e.Dead = append(e.Dead, processor.Error{Position: processor.Position{Topic: "in", Offset: int64(i / 7)}, Err: fmt.Errorf("%d", i)})
+		e.Dead = append(e.Dead, processor.Error{Topic: "in", Offset: int64(i / 7), Err: fmt.Errorf("%d", i)})
 		fmt.Fprintln(&want, i)
 	}
 	must(t, db.Commit(t.Context(), []checkpoint.Epoch{e}))

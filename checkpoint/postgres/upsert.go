@@ -26,7 +26,7 @@ import (
 // different IDs. For a windowed key, give ID a [time.Time] field. Columns that
 // neither struct names keep their values.
 func Upsert[K, V, ID, Row any](db *DB, table string, id func(K) ID, row func(V) (Row, error)) checkpoint.Sink[K, V] {
-	return &upserter[K, V, ID, Row]{target: target{db: db, name: table}, id: id, row: row}
+	return &upserter[K, V, ID, Row]{db: db, name: table, id: id, row: row}
 }
 
 type upserter[K, V, ID, Row any] struct {

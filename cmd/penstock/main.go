@@ -24,7 +24,7 @@ type tool struct {
 
 // run returns the exit code.
 func run(ctx context.Context, args []string, getenv func(string) string, stdout, stderr io.Writer) int {
-	t := &tool{connection: connection{getenv: getenv}, progress: showProgress(stderr, progressEvery)}
+	t := &tool{getenv: getenv, progress: showProgress(stderr, progressEvery)}
 	t.out = newPrinter(beside{t.progress, stdout})
 	root := &cobra.Command{
 		Use:          "penstock",

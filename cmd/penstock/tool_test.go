@@ -12,7 +12,6 @@ import (
 
 	"github.com/penstock-go/penstock/internal/admin"
 	"github.com/penstock-go/penstock/internal/testenv"
-	"github.com/penstock-go/penstock/processor"
 	"github.com/penstock-go/penstock/serde"
 )
 
@@ -156,7 +155,7 @@ func TestOutputStaysText(t *testing.T) {
 func TestLetterFromTheFarFutureIsListed(t *testing.T) {
 	var out strings.Builder
 	p := newPrinter(&out)
-	p.object(summarize(admin.Letter{Error: processor.Error{Time: time.UnixMilli(1.8e15), Err: io.EOF}}))
+	p.object(summarize(admin.Letter{Time: time.UnixMilli(1.8e15), Err: io.EOF}))
 	if err := p.flush(); err != nil || !strings.Contains(out.String(), `"time":"59009-`) {
 		t.Errorf("got %q, %v", &out, err)
 	}

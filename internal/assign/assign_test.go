@@ -288,7 +288,7 @@ func TestRestartedGroupFindsItsState(t *testing.T) {
 
 func TestLocalStateDrawsItsSlot(t *testing.T) {
 	holding := func(slot int32) assign.Member {
-		return assign.Member{Report: assign.Report{Copies: []assign.Copy{{Slot: slot, Local: 5}}}}
+		return assign.Member{Copies: []assign.Copy{{Slot: slot, Local: 5}}}
 	}
 	shares := assign.Assign([]assign.Slot{{Stages: []int{0}}, {Stages: []int{0}}}, []assign.Member{holding(1), holding(0)})
 	if got := fmt.Sprint(shares[0].Active, shares[1].Active); got != "[1] [0]" {

@@ -9,8 +9,8 @@ import (
 
 // Whatever one member reports, the leader gives each slot to exactly one.
 func FuzzReport(f *testing.F) {
-	f.Add(assign.Marshal(assign.Report{Standbys: 1, Aim: assign.Aim{Runs: []int32{0}, Backs: []int32{1}}, Copies: []assign.Copy{{Slot: 1, Logged: 5, Ready: true}}}))
-	f.Add(assign.Marshal(assign.Report{Standbys: 1 << 40, Aim: assign.Aim{Runs: []int32{-1, 9, 2, 2}, Backs: []int32{2, -5}}, Copies: []assign.Copy{{Slot: -1}, {Slot: 7, Logged: -1}}}))
+	f.Add(assign.Marshal(assign.Report{Standbys: 1, Runs: []int32{0}, Backs: []int32{1}, Copies: []assign.Copy{{Slot: 1, Logged: 5, Ready: true}}}))
+	f.Add(assign.Marshal(assign.Report{Standbys: 1 << 40, Runs: []int32{-1, 9, 2, 2}, Backs: []int32{2, -5}, Copies: []assign.Copy{{Slot: -1}, {Slot: 7, Logged: -1}}}))
 	f.Add(assign.Marshal(assign.Report{Standbys: -1}))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		_, _ = assign.Unmarshal[assign.Share](sent)

@@ -73,7 +73,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{T: t, disk: disk{records: map[string]wire.Record{}}}
+	r := &rig{T: t, records: map[string]wire.Record{}}
 	r.reopen()
 	return r
 }

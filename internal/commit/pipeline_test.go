@@ -61,7 +61,7 @@ func (r *rig) Commit(_ context.Context, epochs []checkpoint.Epoch) error {
 
 func (r *rig) submit(epochs string, size int) {
 	for name := range strings.FieldsSeq(epochs) {
-		r.lines[name[0]].Submit(r.t.Context(), &task.Sealed{Epoch: checkpoint.Epoch{Task: checkpoint.Task{Stage: name}}, Size: size, Records: 1})
+		r.lines[name[0]].Submit(r.t.Context(), &task.Sealed{Task: checkpoint.Task{Stage: name}, Size: size, Records: 1})
 		synctest.Wait()
 	}
 }

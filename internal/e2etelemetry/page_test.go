@@ -128,7 +128,7 @@ func (a awkward) Snapshot() telemetry.Snapshot {
 	at := a.began.Add(time.Duration(seconds) * time.Second)
 	return telemetry.Snapshot{
 		App: markup, At: at, State: telemetry.Running, NotReady: markup, DeadLetters: map[string]int64{"constructor": 3},
-		Globals: []telemetry.Global{{Topic: "rates", Restore: telemetry.Restore{Store: "rate", Next: 6, End: 8}}},
+		Globals: []telemetry.Global{{Topic: "rates", Store: "rate", Next: 6, End: 8}},
 		Tasks: []telemetry.Task{
 			{Stage: "constructor", State: telemetry.TaskRunning, EventTime: at.Add(-90 * time.Second), WaitingOn: markup, Inputs: []telemetry.Input{
 				{Topic: "constructor", Records: 1500 * seconds, Lag: 1_250_000, Paused: telemetry.Alignment}, {Topic: markup, Lag: 7},

@@ -29,7 +29,7 @@ func (g *globals) snapshot() (all []telemetry.Global) {
 		return nil
 	}
 	for def, r := range g.tables {
-		all = append(all, *cmp.Or(r.shown.Load(), &telemetry.Global{Restore: telemetry.Restore{Store: def.Spec.Name}, Topic: def.Topic}))
+		all = append(all, *cmp.Or(r.shown.Load(), &telemetry.Global{Store: def.Spec.Name, Topic: def.Topic}))
 	}
 	slices.SortFunc(all, func(a, b telemetry.Global) int { return cmp.Compare(a.Store, b.Store) })
 	return all

@@ -11,7 +11,6 @@ import (
 	"github.com/penstock-go/penstock/internal/fetch"
 	"github.com/penstock-go/penstock/internal/group"
 	"github.com/penstock-go/penstock/internal/task"
-	"github.com/penstock-go/penstock/internal/topics"
 )
 
 // State is what a task is doing.
@@ -48,7 +47,7 @@ func (e *Engine) Membership() group.Status {
 	if s := e.current.Load(); s != nil && s.member != nil {
 		return s.member.Status()
 	}
-	return group.Status{Member: topics.Member{Generation: -1}}
+	return group.Status{Generation: -1}
 }
 
 // Status returns the tasks that are assigned to this instance.

@@ -7,7 +7,7 @@ package opaque
 type Value[T any] struct{ v T }
 
 func (v Value[T]) get() T  { return v.v }
-func (v *Value[T]) at() *T { return &v.v } //nolint:unused // called through Place
+func (v *Value[T]) at() *T { return &v.v }
 
 // Wrap hides v.
 func Wrap[T any](v T) Value[T] { return Value[T]{v} }

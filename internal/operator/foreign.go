@@ -147,7 +147,7 @@ func (j *ForeignJoiner[K, L, R, O]) Update(k K, v L, m *task.Meta) error {
 	if !partner.Value.row.Found {
 		partner.Value.row.Time = 0
 	}
-	return j.send(k, key, Row[L]{Item: cache.Item[L]{Value: v, Time: m.Time}, Found: !m.Tombstone}, partner.Value.row)
+	return j.send(k, key, Row[L]{Value: v, Time: m.Time, Found: !m.Tombstone}, partner.Value.row)
 }
 
 // refer has key refer to a foreign key, or to none if that is nil, and returns the
@@ -184,7 +184,7 @@ func (j *ForeignJoiner[K, L, R, O]) refer(key, to []byte, time int64) (int32, er
 }
 
 func (j *ForeignJoiner[K, L, R, O]) send(k K, key []byte, l Row[L], r Row[R]) (err error) {
-	result := Row[O]{Item: cache.Item[O]{Time: l.Time}}
+	result := Row[O]{Time: l.Time}
 	if l.Found {
 		if result, err = j.join(l, r); err != nil {
 			return err

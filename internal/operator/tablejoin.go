@@ -105,7 +105,7 @@ func tableSide[K, V, P, O any](t *task.Task, step task.StepID, spec *cache.Spec,
 		if !partner.Found {
 			partner.Time = 0
 		}
-		result, err := join(Row[V]{Item: cache.Item[V]{Value: v, Time: m.Time}, Found: !m.Tombstone}, partner)
+		result, err := join(Row[V]{Value: v, Time: m.Time, Found: !m.Tombstone}, partner)
 		if err != nil {
 			return err
 		}

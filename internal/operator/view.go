@@ -39,7 +39,7 @@ func StoreView[K, V any](t *task.Task, spec *cache.Spec) View[K, V] {
 func MapView[K, V, R any](t *task.Task, step task.StepID, of View[K, V], f func(K, V) (R, error)) View[K, R] {
 	return func(k K, key []byte, at int64) (Row[R], error) {
 		from, err := of(k, key, at)
-		row := Row[R]{Item: cache.Item[R]{Time: from.Time}, Pending: from.Pending, Lost: from.Lost}
+		row := Row[R]{Time: from.Time, Pending: from.Pending, Lost: from.Lost}
 		if from.Found && err == nil {
 			t.Step = step
 			row.Value, err = f(k, from.Value)

@@ -150,7 +150,7 @@ func (w *WindowReader[A]) Each(entries []wire.Record, visit func(key []byte, sta
 // eachSliced closes the windows of a copy, one after another.
 func (w *WindowReader[A]) eachSliced(entries []wire.Record, visit func(key []byte, start, end int64, item cache.Item[A])) error {
 	s := &sliced[[]byte, A, A]{
-		Window: Window[[]byte, A, A]{Windows: w.Windows, Merge: w.Merge, Codec: w.Codec, Copies: w.Copies}, n: w.Size / w.Advance,
+		Windows: w.Windows, Merge: w.Merge, Codec: w.Codec, Copies: w.Copies, n: w.Size / w.Advance,
 		table: cache.NewTable(&cache.Set{}, "", sliceCodec[A]{w.Codec}, nil, nil), copyAcc: copier(w.Copies), wake: func(int64, []byte) {},
 	}
 	var (

@@ -97,12 +97,10 @@ func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choi
 func planOf(seed uint64, cells []cell) plan {
 	c, r := cells[seed%uint64(len(cells))], rand.New(rand.NewPCG(seed, 0))
 	p := plan{
-		setting: setting{
-			seed: seed, committer: c.committer, txnV1: r.IntN(3) == 0, latency: oneOf(r, 0, 5*time.Millisecond, 40*time.Millisecond),
-			parts:    oneOf(r, 0, 0, 0, 0, audit.Window, audit.Window, audit.Join, audit.Shuffle, audit.Alarm),
-			assignor: oneOf(r, stream.CooperativeSticky, stream.CooperativeSticky, stream.Range),
-		},
-		workers: oneOf(r, 2, 2, 2, 2, 3), minRecords: 1, maxRecords: oneOf(r, 0, 0, 0, 5), txnTimeout: oneOf(r, sessionTimeout/2, 3*sessionTimeout),
+		seed: seed, committer: c.committer, txnV1: r.IntN(3) == 0, latency: oneOf(r, 0, 5*time.Millisecond, 40*time.Millisecond),
+		parts:    oneOf(r, 0, 0, 0, 0, audit.Window, audit.Window, audit.Join, audit.Shuffle, audit.Alarm),
+		assignor: oneOf(r, stream.CooperativeSticky, stream.CooperativeSticky, stream.Range),
+		workers:  oneOf(r, 2, 2, 2, 2, 3), minRecords: 1, maxRecords: oneOf(r, 0, 0, 0, 5), txnTimeout: oneOf(r, sessionTimeout/2, 3*sessionTimeout),
 	}
 	if p.partitions = int32(p.workers); c.kip848 {
 		p.assignor = oneOf(r, stream.BrokerUniform, stream.BrokerRange)

@@ -175,7 +175,7 @@ func newChangelog(topic string, limit int) *changelog {
 	if topic == "" {
 		limit = math.MaxInt32 // a local store's changes never meet a broker
 	}
-	return &changelog{topic: topic, Builder: wire.Builder{Limit: limit}}
+	return &changelog{topic: topic, Limit: limit}
 }
 
 func (c *changelog) Check(size int) error { return wire.CheckSize(size, c.topic, c.Limit) }

@@ -82,7 +82,7 @@ func (t *Task) Seal() (*Sealed, error) {
 	t.tables.SetCareful(careful)
 
 	s := &Sealed{
-		Epoch: checkpoint.Epoch{Task: t.config.ID, From: t.from, To: t.reached(), Dead: t.dead},
+		Task: t.config.ID, From: t.from, To: t.reached(), Dead: t.dead,
 		Muted: t.muted, Time: t.eventTime, Size: t.size + t.sinks.size, Records: t.records, Consumed: t.consumed, Traces: t.traces,
 	}
 	for _, w := range t.writers {

@@ -54,7 +54,7 @@ type rows[K, V any] struct {
 // NewRows adds a sink to the task. In a stage with state, encode gives the
 // bytes of a rejected row's dead letter.
 func NewRows[K, V any](t *Task, name string, sink checkpoint.Sink[K, V], encode func(processor.Record[K, V]) (key, value []byte)) *Rows[K, V] {
-	r := &Rows[K, V]{task: t, rows: rows[K, V]{name: name, sink: sink, encode: encode}}
+	r := &Rows[K, V]{task: t, name: name, sink: sink, encode: encode}
 	t.sinks.all = append(t.sinks.all, r)
 	return r
 }

@@ -152,7 +152,7 @@ type openStore struct {
 // New makes a task. It may call user code, and returns its panic as an error.
 func New(c Config) (t *Task, err error) {
 	t = &Task{
-		config: c, from: c.Committed, failed: c.failed, timeline: timeline{eventTime: c.Time, seen: c.Time, lastSawEnd: dawn},
+		config: c, from: c.Committed, failed: c.failed, eventTime: c.Time, seen: c.Time, lastSawEnd: dawn,
 		readers: make([][]func(*wire.Record) error, len(c.Inputs)),
 		ahead:   make([]*lookahead, len(c.Inputs)),
 		steps:   []string{"read"}, shared: map[any]any{}, consumed: make([]int, len(c.Inputs)),

@@ -46,7 +46,7 @@ func (t *Task) sourcesOf(c *Clock) (s sources) {
 
 // NewLine returns the empty line of the step that has clock c.
 func (t *Task) NewLine(c *Clock, serve func() error) *Line {
-	c.line = &Line{Agenda: Agenda{Next: Never, Step: serve}, Floor: Never, sources: t.sourcesOf(c)}
+	c.line = &Line{Next: Never, Step: serve, Floor: Never, sources: t.sourcesOf(c)}
 	t.lines = append(t.lines, c.line)
 	return c.line
 }
