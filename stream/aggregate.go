@@ -41,6 +41,9 @@ type aggregation[V, A any] struct {
 	fold  operator.Fold[V, A]
 	merge func(A, A) A   // nil if unknown
 	codec serde.Codec[A] // nil for the default
+	// amount and partialAmount are [operator.Folder.Amount], for values and for partial aggregates.
+	amount        func(V) int64
+	partialAmount func(A) int64
 	// keepsValues says that an accumulator may point into the values folded.
 	keepsValues bool
 }
@@ -48,8 +51,9 @@ type aggregation[V, A any] struct {
 func counting[V any]() aggregation[V, int64] {
 	return aggregation[V, int64]{
 		step: "Count", codec: serde.Int64,
-		fold:  func(n int64, _ bool, _ V) (int64, error) { return n + 1, nil },
-		merge: func(a, b int64) int64 { return a + b },
+		fold:   func(n int64, _ bool, _ V) (int64, error) { return n + 1, nil },
+		merge:  func(a, b int64) int64 { return a + b },
+		amount: func(V) int64 { return 1 }, partialAmount: func(n int64) int64 { return n },
 	}
 }
 
@@ -79,20 +83,22 @@ func aggregate[K, V, A any](s Stream[K, V], name string, a aggregation[V, A], op
 	if a.keepsValues && mutable[A]() {
 		s = s.owned(name)
 	}
+	values := operator.Folder[V, A]{Fold: a.fold, Amount: a.amount}
 	if s.rekeyed == "" {
-		return keep(s.out, n, name, codecs, a.fold, options)
+		return keep(s.out, n, name, codecs, values, options)
 	}
 
 	declared, topic := internalTopic(s.rekeyed+"-"+name, plan.Repartition, codecs)
 	declared.CarryPartials()
 	s.out.feed(g.Add(&plan.Node{Label: "combine into", Writes: declared}), func(t *task.Task) task.Next[K, V] {
-		return operator.Combine(t, name, in(t, declared, topic), a.fold)
+		return operator.Combine(t, name, in(t, declared, topic), values)
 	})
-	return keep(read(g, declared, topic), n, name, codecs, reducing(a.merge, codecs.Values).fold, options)
+	partials := operator.Folder[A, A]{Fold: reducing(a.merge, codecs.Values).fold, Amount: a.partialAmount}
+	return keep(read(g, declared, topic), n, name, codecs, partials, options)
 }
 
 // keep adds the step that holds an aggregate's store.
-func keep[K, V, A any](from *outlet[K, V], n *plan.Node, name string, codecs operator.Codecs[K, A], fold operator.Fold[V, A], options []store.Option) Table[K, A] {
+func keep[K, V, A any](from *outlet[K, V], n *plan.Node, name string, codecs operator.Codecs[K, A], fold operator.Folder[V, A], options []store.Option) Table[K, A] {
 	def := derivedStore(name, codecs, options)
 	spec := opaque.Open(def)
 	uses(n, name, spec)

@@ -30,11 +30,11 @@ func (t *Table[V]) loggable(i bytemap.Index) (key, value []byte, err error) {
 }
 
 // Changed reports whether the open epoch has changed the table.
-func (t *Table[V]) Changed() bool { return len(t.changed) > 0 }
+func (t *Table[V]) Changed() bool { return len(t.changed) > 0 || t.behind }
 
 // Unflushed reports whether the next flush will pass key to its visitor.
 func (t *Table[V]) Unflushed(key []byte) bool {
-	if len(t.changed) == 0 {
+	if t.catchUp(); len(t.changed) == 0 {
 		return false
 	}
 	i, ok := t.entries.Find(key)
@@ -45,6 +45,7 @@ func (t *Table[V]) Unflushed(key []byte) bool {
 // it may change further in place.
 func (t *Table[V]) EachChanged(visit func(key []byte, item *Item[V]) error) error {
 	defer t.set.endTrace()
+	t.completeChanges()
 	for i := range t.entries.Visit(t.changed) {
 		if e := t.entries.At(i); e.Tag&present != 0 {
 			t.resumeTrace(i)
@@ -60,6 +61,7 @@ func (t *Table[V]) EachChanged(visit func(key []byte, item *Item[V]) error) erro
 // unless that is nil. A nil value is a delete. Visit must not change the table.
 func (t *Table[V]) Flush(visit func(key, value []byte, item *Item[V]) error) error {
 	defer t.set.endTrace()
+	t.completeChanges()
 	n := 0
 	for i := range t.entries.Visit(t.changed) {
 		if len(t.beside) > 0 {

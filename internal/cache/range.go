@@ -15,6 +15,7 @@ func (t *Table[V]) Range(from, to []byte, yield func(key []byte, item Item[V]) b
 	for {
 		// The cache wins a tie, since it is never behind the backend.
 		r := stored.peek(from)
+		t.catchUp()
 		i, cached := t.entries.Seek(from)
 		cached = cached && (to == nil || bytes.Compare(t.entries.Key(i), to) < 0)
 		var (

@@ -58,6 +58,9 @@ type Table[V any] struct {
 	typical     int // encoded size of a value, as last sampled
 	untilSample int
 
+	counter counter // nil if there is none
+	behind  bool    // it has additions in its queue
+
 	beside  []Store
 	warming [][]byte
 
@@ -81,6 +84,7 @@ func NewTable[V any](s *Set, name string, codec serde.Codec[V], backend Backend,
 
 // Get returns key's item, if it has one.
 func (t *Table[V]) Get(key []byte) (Item[V], bool) {
+	t.catchUp()
 	i, ok := t.entries.Find(key)
 	if !ok {
 		if t.complete {
@@ -158,6 +162,7 @@ func (t *Table[V]) Delete(key []byte, time int64) {
 }
 
 func (t *Table[V]) insert(key []byte) bytemap.Index {
+	t.catchUp()
 	i, added := t.entries.Insert(key)
 	if added {
 		tag := uint32(uint8(t.set.settled-1)) << epochShift
@@ -171,6 +176,14 @@ func (t *Table[V]) insert(key []byte) bytemap.Index {
 }
 
 func (t *Table[V]) load(i bytemap.Index, e *bytemap.Entry[Item[V]]) {
+	if e.Tag&dirty != 0 {
+		t.counter.read(i)
+	} else {
+		t.fetch(i, e)
+	}
+}
+
+func (t *Table[V]) fetch(i bytemap.Index, e *bytemap.Entry[Item[V]]) {
 	t.loading = e
 	if err := t.backend.Get(t.entries.Key(i), t.onLoad); err != nil {
 		t.Fail(err)
@@ -204,6 +217,12 @@ func (t *Table[V]) change(i bytemap.Index, e *bytemap.Entry[Item[V]], keyLen int
 	if t.set.Trace != nil {
 		t.setTrace(i, t.set.Trace)
 	}
+	t.soil(i, e, keyLen)
+	e.Tag |= known
+}
+
+// soil makes e dirty.
+func (t *Table[V]) soil(i bytemap.Index, e *bytemap.Entry[Item[V]], keyLen int) {
 	if e.Tag &^= silent; e.Tag&dirty != 0 {
 		return
 	}
@@ -213,7 +232,7 @@ func (t *Table[V]) change(i bytemap.Index, e *bytemap.Entry[Item[V]], keyLen int
 	if t.shape != Flat {
 		t.sample()
 	}
-	e.Tag = e.Tag&^epochMask | uint32(uint8(t.set.open))<<epochShift | known | dirty | used
+	e.Tag = e.Tag&^epochMask | uint32(uint8(t.set.open))<<epochShift | dirty | used
 	t.changed = append(t.changed, i)
 	t.set.changed += keyLen + t.typical + 8
 }

@@ -9,9 +9,16 @@ import (
 // Fold adds a value to an accumulator, which is zero if it is fresh.
 type Fold[V, A any] func(acc A, fresh bool, v V) (A, error)
 
+// Folder is how an aggregate takes values in.
+type Folder[V, A any] struct {
+	Fold Fold[V, A]
+	// Amount, unless nil, says that A is int64 and that Fold adds this to it.
+	Amount func(V) int64
+}
+
 // Aggregate folds each key's values into a store. It passes each key that changed
 // to next, at the seal unless the store asks for every update.
-func Aggregate[K, V, A any](t *task.Task, step task.StepID, spec *cache.Spec, keys serde.Codec[K], fold Fold[V, A], next task.Next[K, A]) task.Next[K, V] {
+func Aggregate[K, V, A any](t *task.Task, step task.StepID, spec *cache.Spec, keys serde.Codec[K], fold Folder[V, A], next task.Next[K, A]) task.Next[K, V] {
 	table := t.Store(spec).(*cache.Table[A])
 	if spec.EveryUpdate {
 		return foldInto(t, step, table, keys, fold, next)
@@ -22,7 +29,7 @@ func Aggregate[K, V, A any](t *task.Task, step task.StepID, spec *cache.Spec, ke
 
 // Combine folds each key's values within an epoch, and writes these partial
 // aggregates to a topic at the seal.
-func Combine[K, V, A any](t *task.Task, name string, topic Topic[K, A], fold Fold[V, A]) task.Next[K, V] {
+func Combine[K, V, A any](t *task.Task, name string, topic Topic[K, A], fold Folder[V, A]) task.Next[K, V] {
 	step := t.NewStep(name)
 	return foldInto(t, step, newBuffer(t, step, name, topic.Values, topic.Name, topic.Partitioner), topic.Keys, fold, nil)
 }
@@ -38,9 +45,13 @@ func newBuffer[A any](t *task.Task, step task.StepID, name string, codec serde.C
 }
 
 // foldInto passes every update to next, unless that is nil.
-func foldInto[K, V, A any](t *task.Task, step task.StepID, table *cache.Table[A], codec serde.Codec[K], fold Fold[V, A], next task.Next[K, A]) task.Next[K, V] {
+func foldInto[K, V, A any](t *task.Task, step task.StepID, table *cache.Table[A], codec serde.Codec[K], fold Folder[V, A], next task.Next[K, A]) task.Next[K, V] {
 	keys := Encoder[K]{Codec: codec}
 	var meta task.Meta
+	var counter *cache.Counter
+	if fold.Amount != nil && next == nil {
+		counter = cache.NewCounter(any(table).(*cache.Table[int64]))
+	}
 	return func(k K, v V, m *task.Meta) error {
 		if refused(t, step, m) {
 			return nil
@@ -50,8 +61,12 @@ func foldInto[K, V, A any](t *task.Task, step task.StepID, table *cache.Table[A]
 		if err != nil {
 			return err
 		}
+		if counter != nil {
+			counter.Add(key, fold.Amount(v), m.Time)
+			return nil
+		}
 		item, existed := table.EditAt(key, m.Time)
-		if item.Value, err = fold(item.Value, !existed, v); err != nil || next == nil {
+		if item.Value, err = fold.Fold(item.Value, !existed, v); err != nil || next == nil {
 			return err
 		}
 		meta = task.Meta{Time: item.Time, Headers: m.Headers}

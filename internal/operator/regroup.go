@@ -111,7 +111,7 @@ type Regroup[G, V, A any] struct {
 
 // Build returns the way in for the changes.
 func (r Regroup[G, V, A]) Build(t *task.Task, step task.StepID, next task.Next[G, A]) task.Next[G, []byte] {
-	aggregate, out := Aggregate(t, step, r.Store, r.Codecs.Keys, r.fold, next), results[G, A]{next: next}
+	aggregate, out := Aggregate(t, step, r.Store, r.Codecs.Keys, Folder[change, A]{Fold: r.fold}, next), results[G, A]{next: next}
 	table, keys := t.Store(r.Store).(*cache.Table[A]), Encoder[G]{Codec: r.Codecs.Keys}
 	absent := &leftOut{table: t.Store(r.LeftOut).(*cache.Table[int64])}
 	apply := func(g G, c change, m *task.Meta) error {

@@ -139,7 +139,7 @@ func (w Window[K, V, A]) Partials() task.Next[[]byte, V] {
 // within an epoch, and writes these partial aggregates to a topic at the seal.
 // Lateness is judged first, while a record is still itself.
 func CombineWindows[V, A any](t *task.Task, name string, w Windows, clock *task.Clock, topic Topic[[]byte, A], fold Fold[V, A], late task.Next[[]byte, V]) task.Next[[]byte, V] {
-	step, combine := t.NewStep(name), Combine(t, name, topic, fold)
+	step, combine := t.NewStep(name), Combine(t, name, topic, Folder[V, A]{Fold: fold})
 	spanned := make([]byte, 0, 64)
 	return func(key []byte, v V, m *task.Meta) error {
 		if refused(t, step, m) {
