@@ -172,8 +172,16 @@ func (m *Map[V]) rehash() {
 	} else {
 		m.slots = make([]uint32, size)
 	}
-	for i := range m.len {
-		m.place(i, probeOf(m.Key(i)).hash)
+	var hashes [Group]uint64
+	for first := Index(0); first < m.len; first += Group {
+		group := hashes[:min(Group, m.len-first)]
+		for n := range group {
+			group[n] = probeOf(m.Key(first + Index(n))).hash
+		}
+		m.warmSlots(group)
+		for n, hash := range group {
+			m.place(first+Index(n), hash)
+		}
 	}
 }
 

@@ -14,11 +14,9 @@ func (m *Map[V]) Warm(keys [][]byte) {
 	for n, key := range keys {
 		hashes[n] = probeOf(key).hash
 	}
+	m.warmSlots(hashes[:len(keys)])
 	var sum uint32
 	mask := uint32(len(m.slots) - 1)
-	for _, hash := range hashes[:len(keys)] {
-		sum += m.slots[uint32(hash)&mask]
-	}
 	var found [Group]Index
 	for n, hash := range hashes[:len(keys)] {
 		for at := uint32(hash) & mask; m.slots[at] != 0; at = (at + 1) & mask {
@@ -30,6 +28,14 @@ func (m *Map[V]) Warm(keys [][]byte) {
 	}
 	for _, i := range found[:len(keys)] {
 		sum += m.At(i).Tag + uint32(m.At(i).key[0])
+	}
+	runtime.KeepAlive(sum)
+}
+
+func (m *Map[V]) warmSlots(hashes []uint64) {
+	var sum uint32
+	for _, hash := range hashes {
+		sum += m.slots[uint32(hash)&uint32(len(m.slots)-1)]
 	}
 	runtime.KeepAlive(sum)
 }

@@ -14,7 +14,8 @@ func (t *Table[V]) Beside(other Store) {
 	}
 }
 
-func (t *Table[V]) warm(keys [][]byte) { t.entries.Warm(keys) }
+// Warm readies the lookups of up to [bytemap.Group] keys, so that their cache misses overlap.
+func (t *Table[V]) Warm(keys [][]byte) { t.entries.Warm(keys) }
 
 // warmBeside is called for the nth changed entry, before it is passed on.
 func (t *Table[V]) warmBeside(n int) {
@@ -26,7 +27,7 @@ func (t *Table[V]) warmBeside(n int) {
 		keys = append(keys, t.entries.Key(i))
 	}
 	for _, other := range t.beside {
-		other.warm(keys)
+		other.Warm(keys)
 	}
 	clear(keys)
 	t.warming = keys

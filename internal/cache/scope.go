@@ -58,7 +58,7 @@ type Store interface {
 	Expire(*Expiry)
 	ForgetExpired(key []byte) error
 	Beside(other Store)
-	warm(keys [][]byte)
+	Warm(keys [][]byte)
 }
 
 // FlushAll is Flush for a store whose changes go nowhere but its log.

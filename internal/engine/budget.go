@@ -33,7 +33,7 @@ func newBudget(memory int, p plan.Plan) *budget {
 	case len(p.Globals) > 0, slices.ContainsFunc(p.Stages, func(s *plan.Stage) bool { return len(s.Stores) > 0 }):
 		return &budget{queues: percent(4), epochs: percent(9), database: percent(10), caches: percent(61), spare: percent(20)}
 	case len(p.Databases()) > 0: // rows are guessed at, and a driver makes copies of its own
-		return &budget{queues: percent(10), epochs: percent(22), caches: percent(15), spare: percent(20)}
+		return &budget{queues: percent(10), epochs: percent(32), caches: percent(15), spare: percent(20)}
 	}
 	return &budget{queues: percent(10), epochs: percent(50), caches: percent(15), spare: percent(20)}
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/penstock-go/penstock/internal/bytemap"
 	"github.com/penstock-go/penstock/internal/cache"
 	"github.com/penstock-go/penstock/internal/task"
 )
@@ -27,6 +28,9 @@ type agenda struct {
 	table *cache.Table[string]
 	kind  byte
 	wake  func(due int64, key []byte) error
+	// looksIn, unless nil, is the store in which wake looks its key up.
+	looksIn cache.Store
+	warming [][]byte
 
 	fresh     []freshWake // added since they were last stored
 	freshKeys []byte
@@ -100,6 +104,7 @@ type chunk struct {
 	key, rest []byte
 	due       int64 // of the first in rest
 	size      int
+	warmed    int // how many of the wakes in rest
 }
 
 // chunks is a heap, with the earliest first.
@@ -131,6 +136,9 @@ func (h chunks) due() int64 {
 // pop takes the earliest open wake, and returns its key.
 func (a *agenda) pop() []byte {
 	c := a.open[0]
+	if c.warmed--; c.warmed < 0 && a.looksIn != nil {
+		a.warm(c)
+	}
 	r := reader{b: c.rest}
 	r.varint()
 	key := r.bytes()
@@ -144,6 +152,18 @@ func (a *agenda) pop() []byte {
 		a.table.Fail(errors.New("a chunk of wakes is damaged"))
 	}
 	return key
+}
+
+// warm readies the lookups of a chunk's next wakes.
+func (a *agenda) warm(c *chunk) {
+	keys := a.warming[:0]
+	for r := (reader{b: c.rest}); len(r.b) > 0 && len(keys) < bytemap.Group; {
+		r.varint()
+		keys = append(keys, r.bytes())
+	}
+	a.looksIn.Warm(keys)
+	clear(keys)
+	a.warming, c.warmed = keys, len(keys)-1
 }
 
 func (a *agenda) openChunk(key, wakes []byte) {

@@ -77,6 +77,7 @@ func newSeparate[K, V, A any](w Window[K, V, A]) *separate[K, V, A] {
 		scratch: resultScratch[A]{values: Encoder[A]{Codec: w.Codec}}, key: make([]byte, 0, 64),
 	}
 	s.agenda = s.wakes(s.close)
+	s.agenda.looksIn = s.table
 	if !w.Final && !w.Store.EveryUpdate {
 		emitChanges(w.Task, w.Step, s.table, func(stored []byte) (K, error) { return w.Key(s.bounds(stored)) }, w.Next)
 	}

@@ -46,6 +46,7 @@ func newJoinBuffer(t *task.Task, store, wakes *cache.Spec, clock *task.Clock, sp
 	b := &joinBuffer{Span: span, table: t.Store(store).(*cache.Table[string]), clock: clock, keeps: keeps, unmatched: unmatched, key: make([]byte, 0, 64)}
 	b.results = newAgenda(t, wakes, clock, resultWakes, b.settle)
 	b.expiry = newAgenda(t, wakes, clock, expiryWakes, b.expire)
+	b.results.looksIn, b.expiry.looksIn = b.table, b.table
 	return b
 }
 

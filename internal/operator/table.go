@@ -84,6 +84,7 @@ func Expire(t *task.Task, spec *cache.Spec, clock *task.Clock) {
 	task.Shared(t, key(spec), func() bool {
 		store := t.Store(spec)
 		wakes := newAgenda(t, spec.Agenda, clock, expiryWakes, func(_ int64, key []byte) error { return store.ForgetExpired(key) })
+		wakes.looksIn = store
 		store.Expire(&cache.Expiry{TTL: spec.TTL, Now: &clock.Now, Wake: wakes.add})
 		return true
 	})
