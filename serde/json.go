@@ -19,6 +19,8 @@ import (
 //   - A field that is tagged embed, to hold unknown members, must be a map.
 //   - Nothing is escaped for HTML or JavaScript.
 //   - A float32 or a json.Number that is tagged string is also read without quotes.
+//   - A number with an UnmarshalJSONFrom method is read with or without quotes,
+//     whatever its tag. For such a type, the tag string quotes only a number.
 //   - A float that is tagged string may lack its leading zero, and "null" as the
 //     key of a map with integer keys is zero.
 //   - The unmarshal method of a slice's element, like that of a map's, must keep

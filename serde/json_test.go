@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"math"
@@ -133,6 +134,34 @@ func TestJSONCallsStreamingMethods(t *testing.T) {
 	wantEqual(t, string(encode(t, serde.JSON[prices](), v)), text)
 	wantEqual(t, decode(t, serde.JSON[prices](), []byte(text)), v)
 	wantEqual(t, string(encode(t, serde.JSON[[]any](), []any{cents(7)})), `["<7>"]`)
+}
+
+// handedOn has methods that leave the work, and so the options, to encoding/json/v2.
+type handedOn[T any] struct{ value T }
+
+func (h handedOn[T]) MarshalJSONTo(enc *jsontext.Encoder) error {
+	return jsonv2.MarshalEncode(enc, h.value)
+}
+
+func (h *handedOn[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	return jsonv2.UnmarshalDecode(dec, &h.value)
+}
+
+func TestJSONReadsBackStreamingMethodsTaggedString(t *testing.T) {
+	type tagged struct {
+		One  handedOn[int64]   `json:",string"` //nolint:staticcheck // the methods make it a number
+		Some *handedOn[int64]  `json:",string"` //nolint:staticcheck // likewise
+		List handedOn[[]int64] `json:",string"` //nolint:staticcheck // the tag must have no effect
+		Text handedOn[string]
+	}
+	v := tagged{handedOn[int64]{1}, &handedOn[int64]{2}, handedOn[[]int64]{[]int64{3}}, handedOn[string]{"4"}}
+	std, err := json.Marshal(v)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, string(std), `{"One":"1","Some":"2","List":[3],"Text":"4"}`)
+	wantEqual(t, string(encode(t, serde.JSON[tagged](), v)), string(std))
+	wantEqual(t, decode(t, serde.JSON[tagged](), std), v)
 }
 
 func TestJSONKeepsUnknownMembersWhereAsked(t *testing.T) {

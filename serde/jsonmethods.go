@@ -44,6 +44,9 @@ func callMarshalerTo(enc *jsontext.Encoder, v stdv2.MarshalerTo) error {
 	}
 	tagged, _ := json.GetOption(enc.Options(), json.StringifyNumbers)
 	text, err := stdv2.Marshal(v, standardRules, stdv2.StringifyNumbers(tagged))
+	if kind := stdtext.Value(text).Kind(); err == nil && tagged && (kind == '{' || kind == '[') {
+		text, err = stdv2.Marshal(v, standardRules) // unlike the option, the tag spares the numbers within
+	}
 	if err != nil {
 		return refusedBy(v, err)
 	}
@@ -54,15 +57,21 @@ func callUnmarshalerFrom(dec *jsontext.Decoder, v stdv2.UnmarshalerFrom) error {
 	if atName(dec.StackIndex(dec.StackDepth())) {
 		return errors.ErrUnsupported
 	}
-	tagged, _ := json.GetOption(dec.Options(), json.StringifyNumbers)
 	text, err := dec.ReadValue()
 	if err != nil {
 		return err
 	}
-	if err := stdv2.Unmarshal(text, v, standardRules, stdv2.StringifyNumbers(tagged)); err != nil {
-		return refusedBy(v, err)
+	if err = stdv2.Unmarshal(text, v, standardRules); err == nil {
+		return nil
 	}
-	return nil
+	// The library does not say whether the field is tagged string, so it may be.
+	if text.Kind() == '"' && isNumber(string(text[1:len(text)-1])) {
+		reflect.ValueOf(v).Elem().SetZero()
+		if stdv2.Unmarshal(text, v, standardRules, stdv2.StringifyNumbers(true)) == nil {
+			return nil
+		}
+	}
+	return refusedBy(v, err)
 }
 
 // refusedBy names the type that v points to, where the library would name the interface.
