@@ -19,13 +19,15 @@ var (
 
 func topology() *stream.Topology {
 	t := stream.NewTopology()
-	byAccount := t.From(payments).GroupBy("by-account", func(_ string, p payment) string { return p.Account })
-	amounts := byAccount.Map(func(account string, p payment) (int64, error) {
-		if account == "" {
-			return 0, errors.New("the payment names no account")
-		}
-		return p.Cents, nil
-	})
-	amounts.Reduce("sums", func(a, b int64) int64 { return a + b }).To(balances)
+	t.From(payments).
+		GroupBy("by-account", func(_ string, p payment) string { return p.Account }).
+		Map(func(account string, p payment) (int64, error) {
+			if account == "" {
+				return 0, errors.New("the payment names no account")
+			}
+			return p.Cents, nil
+		}).
+		Reduce("sums", func(a, b int64) int64 { return a + b }).
+		To(balances)
 	return t
 }
