@@ -1,9 +1,9 @@
 // Package processor holds what user code sees of a running task: records,
 // the errors that they cause, and the interface of a hand-written step.
 //
-// Give a [Processor], or a [Func], to stream.Stream.Process, which has examples. It gets
-// each [Record] with a [Context], through which it emits results and reaches its
-// stores. One that is [Timed] can also set timers.
+// Give a [Processor], or a [Func], to stream.Stream.Process, which has examples. It
+// gets each [Record] with a [Context], through which it emits results and reaches
+// its stores. One that is [Timed] can also set timers.
 //
 // An error from any step's function becomes an [Error], which names the record
 // and stops the app or is kept as a dead letter. Mark one with [Transient] to have

@@ -13,6 +13,7 @@ import (
 // and uint take eight bytes. A type that has both directions of binary, text or
 // JSON marshaling, in that order of preference, is encoded with it, and answers
 // for giving equal keys equal bytes and for reading what was stored.
+// MarshalJSONTo does not count: a type that has only that goes by its structure.
 //
 // Structs, slices, arrays, maps and pointers get a deterministic binary format
 // that keeps nil apart from empty and ignores struct tags. A value that refers

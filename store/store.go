@@ -2,8 +2,8 @@
 // their state in. A store is split by partition like its task's input, and its
 // changes commit with the task's output and offsets.
 //
-// Declare one with [New], list it in the call of stream.Stream.Process, and give its
-// methods the processor's context:
+// Declare one with [New], list it in the call of stream.Stream.Process, and give
+// its methods the processor's context:
 //
 //	var totals = store.New("totals", serde.String, serde.Int64)
 //
@@ -13,9 +13,10 @@
 //		return nil
 //	}
 //
-// The examples of stream.Stream.Process are whole programs. Tables and aggregates have
-// stores too, and take the same options: [Local], [TTL], [History] and
-// [EveryUpdate]. Other goroutines read a store with stream.App.Get and stream.App.Scan.
+// The examples of stream.Stream.Process are whole programs. Tables and aggregates
+// have stores too, and take the same options: [Local], [TTL], [History] and
+// [EveryUpdate]. Other goroutines read a store with stream.App.Get and
+// stream.App.Scan.
 package store
 
 import (

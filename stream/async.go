@@ -24,8 +24,8 @@ func CallTimeout(d time.Duration) AsyncOption {
 	return AsyncOption{func(c *task.Calls) { c.Timeout = d }}
 }
 
-// Async is [Stream.Map] for a slow function, of which up to limit calls run at once in
-// a process, however few partitions it has. Results keep the order of the input,
+// Async is [Stream.Map] for a slow function, of which up to limit calls run at once
+// in a process, however few partitions it has. Results keep the order of the input,
 // and no offset or state is committed past a record whose call is unfinished.
 //
 // Results take effect exactly once, but calls are made at least once: see
@@ -65,7 +65,7 @@ func (s Stream[K, V]) Async[R any](name string, limit int, f func(context.Contex
 	return out
 }
 
-// IdempotencyKey returns 32 hexadecimal digits for the call of an [Stream.Async] step
+// IdempotencyKey returns 32 hexadecimal digits for the call of a [Stream.Async] step
 // that got ctx. They are the same whenever that call is made again for the same
 // input record, and different for every other call. Outside a call it is empty.
 func IdempotencyKey(ctx context.Context) string { return calls.Key(ctx) }

@@ -12,13 +12,13 @@ import (
 	"github.com/penstock-go/penstock/store"
 )
 
-// JoinForeign joins each row of t with the row of right whose key by gives, or with nil
-// if there is none or by returns false. With [Skip] the key has no row, which makes
-// this an inner join. Results have t's keys, and are kept in a store of that name.
-// The tables need not be partitioned alike.
+// JoinForeign joins each row of t with the row of right whose key by gives, or with
+// nil if there is none or by returns false. With [Skip] the key has no row, which
+// makes this an inner join. Results have t's keys, and are kept in a store of that
+// name. The tables need not be partitioned alike.
 //
-// Results follow the changes of both tables, but those of right take a few commits, as
-// does a row that is the first of its task to refer to a key. A key keeps its
+// Results follow the changes of both tables, but those of right take a few commits,
+// as does a row that is the first of its task to refer to a key. A key keeps its
 // result meanwhile. By must give the same answer each time, and f may keep its
 // pointer. Neither table may have a [store.TTL].
 //

@@ -165,9 +165,10 @@ func (t Table[K, V]) WithCodecs(keys serde.Codec[K], values serde.Codec[V]) Tabl
 // is never a dead letter.
 func (t Table[K, V]) Stream() Stream[K, V] { return t.updates }
 
-// Store returns the table's store, for queries such as [App.Get], and for a [Stream.Process]
-// step to read. That of a table of windows serves queries only. The result of
-// Filter, [Table.Map] or [Table.Join] has none: Stream().Table(name) gives it one.
+// Store returns the table's store, for queries such as [App.Get], and for a
+// [Stream.Process] step to read. That of a table of windows serves queries only.
+// The result of Filter, [Table.Map] or [Table.Join] has none: Stream().Table(name)
+// gives it one.
 func (t Table[K, V]) Store() store.Def[K, V] { return t.def }
 
 // To writes the table's updates to a topic.
