@@ -38,7 +38,10 @@ func (c *Counter) Add(key []byte, amount, time int64) {
 		item.Value += amount
 		return
 	}
-	t.set.touched, t.behind = true, true
+	if t.set.touched = true; !t.behind {
+		t.behind = true
+		t.set.changed++ // so that the epoch is seen to have changes
+	}
 	c.amounts[len(c.keys)] = Item[int64]{amount, time}
 	c.space = append(c.space, key...)
 	if c.keys = append(c.keys, c.space[len(c.space)-len(key):]); len(c.keys) == bytemap.Group {

@@ -106,6 +106,9 @@ func TestQueuedAdditionIsATrace(t *testing.T) {
 	if c.counter.Add([]byte("a"), 1, 0); c.set.Undo() {
 		t.Error("Undo vouches for a record whose addition is still to come")
 	}
+	if c.set.Changed() == 0 {
+		t.Error("the epoch seems to have nothing to log")
+	}
 }
 
 // readLog is a backend that notes the keys asked for.
