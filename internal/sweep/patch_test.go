@@ -55,9 +55,10 @@ var unconditionalUpdate = []patch{
 	{"checkpoint/postgres", "owner = $4 AND coalesce(next_offset, -1) = $5 AND meta = $6", "(ANCHOR OR ` + fmt.Sprint(BROKEN) + `)", ""},
 }
 
-// A partition that was paused when its task went is still paused when it returns.
+// A partition that was paused when its task went is still paused when it returns. The patch
+// goes by the queue, since a task that closes first leaves room, which ends the pause for a moment.
 var pauseKept = []patch{
-	{"internal/fetch", "c.closed, c.queue,", "if BROKEN && !c.paused.IsZero() && c.queued > 0 { stillPaused.Store(c.topic.Name, true) }; ANCHOR", "var stillPaused sync.Map"},
+	{"internal/fetch", "c.closed, c.queue,", "if BROKEN && c.queued > 0 { stillPaused.Store(c.topic.Name, true) }; ANCHOR", "var stillPaused sync.Map"},
 	{"internal/fetch", "func (c *Cursor) wants() bool {", "ANCHOR\nif _, paused := stillPaused.Load(c.topic.Name); paused { return false }", ""},
 }
 
