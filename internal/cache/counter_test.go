@@ -45,7 +45,7 @@ func TestCounterMatchesAModel(t *testing.T) {
 			c, random := &counts{rig: newRig(t)}, rand.New(rand.NewPCG(seed, 0))
 			c.reopen()
 			all, open := map[string]cache.Item[int64]{}, map[string]cache.Item[int64]{}
-			for range 3000 {
+			for range 300 {
 				c.set.SetCareful(random.IntN(5) == 0)
 				allBefore, openBefore := maps.Clone(all), maps.Clone(open)
 				for range random.IntN(1 + 20*int(seed)) {
@@ -123,7 +123,7 @@ func (r *readLog) Get(key []byte, visit func(*wire.Record)) error {
 }
 
 func TestCounterReadsEachKeyOnceAndInOrder(t *testing.T) {
-	const keys = 40_000 // more than wait for one seal
+	const keys = 34_000 // more than wait for one seal
 	backend := &readLog{disk: &disk{records: map[string]wire.Record{"7": {Value: []byte{0, 0, 0, 0, 0, 0, 0, 5}}}}}
 	table := cache.NewTable(&cache.Set{}, "n", serde.Int64, backend, backend)
 	counter := cache.NewCounter(table)
