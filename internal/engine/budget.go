@@ -52,7 +52,8 @@ const (
 func (b *budget) cacheRoom() int {
 	tasks := int(b.tasks.Load())
 	taken := tasks*taskBytes + epochCopies*max(tasks*minEpoch-b.epochs/2, 0) + recordCopies*int(b.records.Load())
-	return max(b.caches-taken-int(b.blocks.Load()), 0)
+	blocks := int(b.blocks.Load())
+	return max(b.caches-taken-blocks-blocks/4, 0) // the heap rounds each block's size up
 }
 
 // unused returns what the caches are far from needing. Queues and epochs borrow a
