@@ -24,7 +24,7 @@ type shape struct {
 var manyOverlap = shape{"hopping", 71, 2, 0}
 
 var shapes = []shape{
-	{"hopping", 10, 10, 0}, {"hopping", 12, 3, 0}, {"hopping", 14, 4, 0}, {"hopping", 7, 5, 0}, manyOverlap,
+	{"hopping", 10, 10, 0}, {"hopping", 12, 3, 0}, {"hopping", 14, 4, 0}, {"hopping", 7, 5, 0}, {"hopping", 13, 2, 0}, manyOverlap,
 	{"sliding", 8, 0, 0}, {"sliding", 0, 0, 0}, {"sessions", 5, 0, 0}, {"sessions", 0, 0, 0},
 }
 

@@ -16,6 +16,8 @@ import (
 const (
 	pageSlices     = 16
 	slicePageBytes = 2 << 10
+	// With fewer slices in a window, looking for pages costs more than they save.
+	fewestPaged = 6
 )
 
 // groupOf returns the numbers from which and up to which slice i's group runs.
@@ -27,6 +29,9 @@ func (s *sliced[K, V, A]) groupOf(i int64) (from, to int64) {
 
 // page returns a reader of the page that starts at a slice, if there is one.
 func (s *sliced[K, V, A]) page(key []byte, from int64) (r reader, found bool) {
+	if s.n < fewestPaged {
+		return r, false
+	}
 	item, found := s.table.Get(s.keyOf(page, key, from))
 	s.packed = append(s.packed[:0], item.Value.page...)
 	return reader{b: s.packed}, found
@@ -66,6 +71,9 @@ func (s *sliced[K, V, A]) load(key []byte, from, to int64) (group []maybe[A], pa
 
 // pack stores a group as a page, and reports whether it fits one.
 func (s *sliced[K, V, A]) pack(key []byte, from int64, group []maybe[A], paged bool) bool {
+	if s.n < fewestPaged {
+		return false
+	}
 	packed, end := s.packed[:0], 0
 	for _, m := range group {
 		if !m.ok {
@@ -113,7 +121,9 @@ func (s *sliced[K, V, A]) foldBackward(key []byte, block int64) {
 		if last = from - 1; s.pack(key, from, group, paged) {
 			continue
 		}
-		s.take(page, key, from)
+		if paged {
+			s.take(page, key, from)
+		}
 		for j, m := range group {
 			if m.ok {
 				s.table.Put(s.keyOf(slice, key, from+int64(j)), cache.Item[sliceEntry[A]]{Value: sliceEntry[A]{maybe: m}})
