@@ -101,6 +101,9 @@ func semanticCause(e *json.SemanticError) string {
 // names become "*", since a map's keys are payload.
 func jsonPlace(t reflect.Type, pointer jsontext.Pointer) string {
 	const maxSteps = 16
+	if pointer == "" {
+		return ""
+	}
 	declared := jsonNames(t)
 	var steps []string
 	for step := range pointer.Tokens() {
@@ -112,9 +115,6 @@ func jsonPlace(t reflect.Type, pointer jsontext.Pointer) string {
 			step = "*"
 		}
 		steps = append(steps, step)
-	}
-	if len(steps) == 0 {
-		return ""
 	}
 	return " in /" + strings.Join(steps, "/")
 }

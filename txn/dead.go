@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,6 +43,7 @@ func (c *Committer) deadLetters(ctx context.Context, e checkpoint.Epoch) (*wire.
 	}
 	b := wire.Builder{Limit: limit}
 	now := time.Now().UnixMilli() // so that the letter of an old record is kept as long as any
+	var own []processor.Header
 	for _, d := range e.Dead {
 		cause := fmt.Sprint(d.Err)
 		cause = strings.ToValidUTF8(cause[:min(len(cause), maxCause)], "\uFFFD")
@@ -51,7 +51,7 @@ func (c *Committer) deadLetters(ctx context.Context, e checkpoint.Epoch) (*wire.
 		if !d.Time.IsZero() {
 			stamp = strconv.FormatInt(d.Time.UnixMilli(), 10)
 		}
-		own := slices.Clip(d.Headers)
+		own = append(own[:0], d.Headers...)
 		for i, value := range [len(deadHeaders)]string{deadVersion, d.Topic, strconv.Itoa(int(d.Partition)), strconv.FormatInt(d.Offset, 10), d.Step, cause, stamp} {
 			own = append(own, processor.Header{Key: deadHeaders[i], Value: []byte(value)})
 		}

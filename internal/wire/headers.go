@@ -20,7 +20,11 @@ func EncodeHeaders[H ~header](hs []H) Headers {
 	if len(hs) == 0 {
 		return nil
 	}
-	dst := binary.AppendVarint(nil, int64(len(hs)))
+	size := binary.MaxVarintLen32
+	for _, h := range hs {
+		size += len(header(h).Key) + len(header(h).Value) + 4
+	}
+	dst := binary.AppendVarint(make([]byte, 0, size), int64(len(hs)))
 	for _, named := range hs {
 		h := header(named)
 		dst = append(binary.AppendVarint(dst, int64(len(h.Key))), h.Key...)
