@@ -9,16 +9,16 @@ require (
 	github.com/emicklei/proto v1.14.3
 	github.com/goccy/go-json v0.12.0
 	github.com/jackc/pgx/v5 v5.14.1
-	github.com/klauspost/compress v1.21.0
+	github.com/klauspost/compress v1.21.1
 	github.com/magiconair/properties v1.19.0
-	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.0
+	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.1
 	github.com/pierrec/lz4/v4 v4.2.1
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/procfs v0.23.0
 	github.com/spf13/cobra v1.10.2
 	github.com/tidwall/btree v1.8.2
-	github.com/twmb/avro v1.12.0
-	github.com/twmb/franz-go v1.22.5
+	github.com/twmb/avro v1.12.1
+	github.com/twmb/franz-go v1.22.6
 	github.com/twmb/franz-go/pkg/kadm v1.20.1
 	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
