@@ -2,6 +2,7 @@ package fetch_test
 
 import (
 	"context"
+	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/penstock-go/penstock/internal/align"
 	"github.com/penstock-go/penstock/internal/fetch"
+	"github.com/penstock-go/penstock/internal/testenv/kafkaproxy"
 	"github.com/penstock-go/penstock/internal/topics"
 )
 
@@ -57,7 +59,16 @@ func (s silence) try(t *testing.T) {
 		settings["cleanup.policy"] = s.policy
 	}
 	b.check(broker.CreateTopic("log", 2, settings))
-	cluster, err := topics.Connect(t.Context(), kgo.SeedBrokers("localhost:9092"), kgo.Dialer(network.DialContext),
+	// The proxy paces the fetches, since kfake's SleepControl races with itself.
+	dial := func(ctx context.Context) (net.Conn, error) { return network.DialContext(ctx, "tcp", "localhost:9092") }
+	proxy := kafkaproxy.Over(dial, func(_ context.Context, r kafkaproxy.Request, send kafkaproxy.Send) []byte {
+		if r.Key() == kmsg.Fetch {
+			time.Sleep(500 * time.Millisecond)
+		}
+		return send(r)
+	})
+	defer proxy.Close()
+	cluster, err := topics.Connect(t.Context(), kgo.SeedBrokers("localhost:9092"), kgo.Dialer(proxy.Dial),
 		kgo.DisableClientMetrics(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	b.check(err)
 	defer cluster.Close()
@@ -70,7 +81,6 @@ func (s silence) try(t *testing.T) {
 		if broker.KeepControl(); time.Now().After(over) {
 			return nil, nil, false
 		}
-		broker.SleepControl(func() { time.Sleep(500 * time.Millisecond) })
 		resp, partitions := req.ResponseKind().(*kmsg.FetchResponse), []answer{{HighWatermark: 1, LastStableOffset: 1}}
 		if s.crowded {
 			partitions = append([]answer{{Partition: 1, HighWatermark: 1, LastStableOffset: 1, RecordBatches: []byte{0}}}, partitions...)

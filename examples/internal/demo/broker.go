@@ -31,7 +31,8 @@ type Broker struct {
 
 // StartBroker starts a broker on a loopback port, with the named topics.
 func StartBroker(topics ...string) (*Broker, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(Partitions, topics...), kfake.GroupMinSessionTimeout(time.Millisecond))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(Partitions, topics...), kfake.GroupMinSessionTimeout(time.Millisecond),
+		kfake.SleepOutOfOrder()) // for [Broker.Slow]: in order, two goroutines can wake one request
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
