@@ -70,8 +70,7 @@ func TestRecreatedTopicIsRefused(t *testing.T) {
 				}
 				a.send("a=1")
 				a.run(f, p, "a=1")
-				_, err := a.admin.DeleteTopic(t.Context(), a.Name+name)
-				must(t, err)
+				testenv.DeleteTopics(t, a.Brokers, a.Name+name)
 				testenv.CreateTopic(t, a.Brokers, a.Name+name, 1)
 				a.send("a=2", "a=3")
 				a.fails(f, mention)

@@ -152,16 +152,12 @@ func TestAGlobalTableFollowsItsTopic(t *testing.T) {
 		t.Error("the table was loaded anew, though its topic was the same")
 	}
 
-	_, err = admin.DeleteTopic(t.Context(), c.topic)
-	must(t, err)
+	testenv.DeleteTopics(t, c.brokers, c.topic)
 	testenv.Eventually(t, patience, "the app to miss the topic", func() bool {
 		_, err := get(app, c.rows, "moved")
 		return err != nil
 	})
-	testenv.Eventually(t, patience, "the topic to be made again", func() bool {
-		_, err := admin.CreateTopic(t.Context(), 1, -1, nil, c.topic)
-		return err == nil
-	})
+	testenv.CreateTopic(t, c.brokers, c.topic, 1)
 	c.put(c.row(0, "fresh", "start", 9))
 	c.await(app, c.rows, []string{"fresh"}, "start")
 	wantRows(t, app, c.rows, nil, nil, map[string]string{"fresh": "start"})

@@ -84,16 +84,18 @@ func CreateTopic(tb testing.TB, brokers []string, name string, partitions int, s
 		configs[name] = &value
 	}
 	const defaultReplication = -1
-	if _, err := admin.CreateTopic(ctx, int32(partitions), defaultReplication, configs, name); err != nil {
+	created, err := admin.CreateTopic(ctx, int32(partitions), defaultReplication, configs, name)
+	if err != nil {
 		tb.Fatalf("create topic %q: %v", name, err)
 	}
-	err := retry(ctx, kerr.IsRetriable, func() error {
+	err = retry(ctx, kerr.IsRetriable, func() error {
 		for _, broker := range client.SeedBrokers() {
 			topic, err := describe(ctx, broker, name)
 			if err != nil {
 				return err
 			}
-			if len(topic.Partitions) < partitions {
+			// A broker that lags still describes a deleted topic of that name.
+			if topic.TopicID != created.ID || len(topic.Partitions) < partitions {
 				return kerr.UnknownTopicOrPartition
 			}
 		}
