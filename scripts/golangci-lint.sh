@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-version=2.15.0
+version=2.16.0
 # It can only read code as new as the Go that built it.
 dir=${XDG_CACHE_HOME:-$HOME/.cache}/penstock/golangci-lint-$version-$(go env GOVERSION)
 
