@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto"
+	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -163,12 +164,21 @@ func (s *store) addPKCS12(content []byte) error {
 	return fmt.Errorf("the PKCS12 store can't be read, so check its password or export it as PEM: %w", err)
 }
 
+// withoutPassword returns a JKS store with the digest that an empty password gives it.
+// Java reads a trust store without its password, which only vouches for the contents.
+func withoutPassword(jks []byte) []byte {
+	const salt = "Mighty Aphrodite" // of the format
+	entries := jks[:max(len(jks)-sha1.Size, 0)]
+	digest := sha1.Sum(slices.Concat([]byte(salt), entries))
+	return slices.Concat(entries, digest[:])
+}
+
 func (s *store) addJKS(content []byte) error {
 	jks := keystore.New(keystore.WithOrderedAliases())
-	// Like Java, read a trust store without its password, which only vouches
-	// for the contents. The digest comes last, so they are whole.
-	err := jks.Load(bytes.NewReader(content), []byte(s.password))
-	if err != nil && (s.password != "" || !strings.Contains(err.Error(), "invalid digest")) {
+	if s.password == "" {
+		content = withoutPassword(content)
+	}
+	if err := jks.Load(bytes.NewReader(content), []byte(s.password)); err != nil {
 		return fmt.Errorf("the JKS store can't be read; is its password right? %w", err)
 	}
 	for _, alias := range jks.Aliases() {
