@@ -179,6 +179,23 @@ func TestDeposedBrokerIsNotBelievedOverTheOnlyOneLeft(t *testing.T) {
 	}
 }
 
+// The app would refuse to start, and advise a reset.
+func TestLaggingBrokerHidesNoTopic(t *testing.T) {
+	r := newTrio(t)
+	c := r.connect()
+	for want := range 2 {
+		for range 20 { // so that each broker has its turn
+			found, err := c.Describe(r.ctx, "new")
+			if r.check(err); len(found) != want {
+				t.Fatalf("found %d topics, want %d", len(found), want)
+			}
+		}
+		if !r.cutOff.Swap(true) {
+			r.check(r.CreateTopic("new", 1, nil))
+		}
+	}
+}
+
 func TestHungSeedHoldsNothingUp(t *testing.T) {
 	r := newTrio(t)
 	r.depose()

@@ -26,6 +26,8 @@ const (
 	connectTimeout = 5 * time.Second
 	// propagation is how long a broker may take to learn of a new topic.
 	propagation = 2 * time.Second
+	// secondOpinion is how long a broker may take to say that it has a topic which another lacks.
+	secondOpinion = 500 * time.Millisecond
 )
 
 // Topic is a topic as the cluster last described it.
@@ -130,7 +132,20 @@ func (c *Cluster) ID() string {
 
 // Describe asks for the named topics. Those that don't exist are left out.
 func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]Topic, error) {
-	return c.describe(ctx, c.anyone(), names)
+	found, err := c.describe(ctx, c.anyone(), names)
+	if witnesses := c.some(anyBroker); err == nil && len(witnesses) > 1 {
+		// One broker may lag, and a topic that is taken for deleted stops the app.
+		for _, id := range witnesses {
+			missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return found[name].Name != "" })
+			if len(missing) > 0 {
+				brief, cancel := context.WithTimeout(ctx, secondOpinion)
+				theirs, _ := c.describe(brief, []kmsg.Requestor{c.Broker(int(id))}, missing) // no answer proves nothing
+				cancel()
+				maps.Copy(found, theirs)
+			}
+		}
+	}
+	return found, err
 }
 
 func (c *Cluster) describe(ctx context.Context, whom []kmsg.Requestor, names []string) (map[string]Topic, error) {
