@@ -157,6 +157,22 @@ func TestIdleAppMendsItsMirror(t *testing.T) {
 	a.awaitMirror(1)
 }
 
+func TestTaskMovedByHandKeepsItsNewestMirror(t *testing.T) {
+	t.Parallel()
+	p, a := inPebble(t), newApp(t, 1)
+	a.Partitions = []int32{0}
+	a.send("a=1")
+	former, stopFormer := a.start(into(p))
+	p.await(t, "a=1")
+	must(t, former.Assign(t.Context()))
+
+	a.StateDir = t.TempDir()
+	a.send("a=2")
+	a.run(into(p), p, "a=1", "a=2")
+	stopFormer()
+	a.awaitMirror(2)
+}
+
 func TestReadAccessIsEnough(t *testing.T) {
 	allow := func(resource kmsg.ACLResourceType, name string) kfake.ACL {
 		return kfake.ACL{Resource: resource, Name: name, Pattern: kmsg.ACLResourcePatternTypeLiteral, Operation: kmsg.ACLOperationRead, Allow: true}

@@ -49,14 +49,19 @@ func all(taskKey) bool { return true }
 func (s *session) Revoked(slots []int32) {
 	deadline, cancel := context.WithTimeout(s.commits, s.config.StopTimeout)
 	defer cancel()
-	for _, r := range stop(deadline, s.selectRunners(s.inSlots(slots))) {
+	revoked := s.selectRunners(s.inSlots(slots))
+	for _, r := range stop(deadline, revoked) {
 		s.config.Log.Warn("a revoked task did not stop in time, and its work in flight is dropped", "task", r.id.String())
 	}
+	brief, cancel := context.WithTimeout(deadline, tick/2) // the group waits
+	defer cancel()
+	s.passOn(brief, revoked)
 }
 
 // Lost implements [group.Owner].
 func (s *session) Lost(slots []int32) {
 	for _, r := range s.selectRunners(s.inSlots(slots)) {
+		r.passedOn.Store(true)
 		r.lose()
 	}
 }
@@ -74,7 +79,7 @@ func (s *session) Failed(err error) {
 // stop has the runners commit what they have done, and returns those that had
 // not finished by the deadline. None of them commits afterwards.
 func stop(deadline context.Context, runners []*runner) (late []*runner) {
-	runners = slices.DeleteFunc(runners, func(r *runner) bool { return !r.owned.Load() })
+	runners = slices.DeleteFunc(slices.Clone(runners), func(r *runner) bool { return !r.owned.Load() })
 	for _, r := range runners {
 		r.finish()
 	}

@@ -17,7 +17,7 @@ type budget struct {
 	caches   int // decoded state, and Pebble's cache once that does not all fit
 	spare    int // that epochs of large records may take beyond their part
 
-	blocks atomic.Int64 // bytes in Pebble's cache
+	beside atomic.Int64 // bytes that Pebble and restores take from the caches
 	tasks  atomic.Int64 // running now
 	cached atomic.Int64 // bytes in their caches
 	// caching counts the tasks whose caches hold anything much.
@@ -52,8 +52,7 @@ const (
 func (b *budget) cacheRoom() int {
 	tasks := int(b.tasks.Load())
 	taken := tasks*taskBytes + epochCopies*max(tasks*minEpoch-b.epochs/2, 0) + recordCopies*int(b.records.Load())
-	blocks := int(b.blocks.Load())
-	return max(b.caches-taken-blocks-blocks/4, 0) // the heap rounds each block's size up
+	return max(b.caches-taken-int(b.beside.Load()), 0)
 }
 
 // unused returns what the caches are far from needing. Queues and epochs borrow a

@@ -32,10 +32,11 @@ func (b *budget) lent() int { return b.caches / 3 }
 
 // besideCaches returns how much of the caches' memory the local database has.
 func (s *session) besideCaches() int {
+	blocks := s.db.Cached() * 5 / 4 // the heap rounds each one's size up
 	if s.db.Loading() {
-		return s.db.Cached() + s.budget.lent()
+		return blocks + s.budget.lent()
 	}
-	return s.db.Cached()
+	return blocks
 }
 
 // followers returns a follower for each of a task's logged stores. None has started.

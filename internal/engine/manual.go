@@ -51,7 +51,8 @@ func (e *Engine) Assign(ctx context.Context, partitions []int32) error {
 		deadline, cancel := context.WithTimeout(ctx, e.config.StopTimeout)
 		defer cancel()
 		removed := s.selectRunners(onlyIn(before, partitions))
-		if late := stop(deadline, slices.Clone(removed)); len(late) > 0 {
+		late := stop(deadline, removed)
+		if s.passOn(deadline, removed); len(late) > 0 {
 			return fmt.Errorf("task %v did not stop in time, and what it had not committed is dropped: %w", late[0].id, deadline.Err())
 		}
 		for _, r := range removed {

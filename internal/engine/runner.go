@@ -36,6 +36,8 @@ type runner struct {
 	owned      atomic.Bool
 	owning     context.Context
 	stopOwning context.CancelFunc
+	// passedOn says that the task may have another owner by now.
+	passedOn atomic.Bool
 
 	interrupt, sealWanted atomic.Bool
 	wake, done            chan struct{}
@@ -46,6 +48,8 @@ type runner struct {
 	busy   busy
 	hand   task.InHand
 	last   atomic.Pointer[checkpoint.Checkpoint] // as committed
+	// unmirrored is last, until the group has a copy.
+	unmirrored atomic.Pointer[checkpoint.Checkpoint]
 	// readFrom is where the first input was read from at the last opening.
 	readFrom   atomic.Int64
 	epochBytes atomic.Int64 // open or in flight

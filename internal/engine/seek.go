@@ -107,6 +107,10 @@ func (r *runner) checkpoint() checkpoint.Checkpoint { return *r.last.Load() }
 // reached notes a checkpoint that is committed.
 func (r *runner) reached(c checkpoint.Checkpoint) {
 	r.last.Store(&c)
-	r.offsets.note(r.id, r.stage, c.Inputs)
+	if r.stage.Database != nil {
+		r.unmirrored.Store(&c)
+	} else {
+		r.purgeable.note(r.id, r.stage, c.Inputs)
+	}
 	r.report.committed(c.Inputs)
 }

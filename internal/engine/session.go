@@ -31,7 +31,7 @@ type session struct {
 	member     *group.Member
 	pipelines  map[checkpoint.Database][]*commit.Pipeline // nil is Kafka, in a group
 	kafka      *txn.Committer                             // behind that pipeline
-	offsets    offsetLog
+	purgeable  purgeable
 	producer   atomic.Pointer[string] // its transactional id
 	inherited  chan struct{}          // tasks have been assigned
 	// resigning says that the tasks must move at once, even from a static member.
@@ -45,6 +45,9 @@ type session struct {
 	// confirmed is the member id under which the stored plan was last seen to hold.
 	confirmed  string
 	confirming chan struct{} // held while asking, which a task that is revoked must not wait out
+
+	mirroring    chan struct{} // held while offsets are copied to the group
+	mirrorDenied bool
 
 	mu       sync.Mutex
 	runners  map[taskKey]*runner // the latest of each task, maybe stopped
@@ -62,7 +65,7 @@ type taskKey struct {
 func newSession(e *Engine) *session {
 	s := &session{
 		Engine: e, pipelines: map[checkpoint.Database][]*commit.Pipeline{}, runners: map[taskKey]*runner{}, keepers: map[taskKey]*keeper{},
-		inherited: make(chan struct{}, 1), confirming: make(chan struct{}, 1),
+		inherited: make(chan struct{}, 1), confirming: make(chan struct{}, 1), mirroring: make(chan struct{}, 1),
 	}
 	if c := e.config; c.Partitions == nil {
 		s.member = group.New(s, e.cluster, group.Config{
@@ -72,6 +75,9 @@ func newSession(e *Engine) *session {
 	s.makePipelines()
 	return s
 }
+
+// briefly is how long each of a session's last steps may take.
+const briefly = 3 * time.Second
 
 // run returns nil once parent has ended and all is committed.
 func (s *session) run(parent context.Context) (err error) {
@@ -104,10 +110,13 @@ func (s *session) run(parent context.Context) (err error) {
 	defer cancel()
 	s.stopAll(abort)
 	hook.At(ctx, hook.Closing)
-	farewell, cancel := context.WithTimeout(deadline, 3*time.Second)
+	chores, cancel := context.WithTimeout(deadline, briefly)
 	defer cancel()
-	s.publishOffsets(farewell, true)
+	s.mirror(chores)
+	s.purge(chores)
 	if s.member != nil {
+		farewell, cancel := context.WithTimeout(deadline, briefly)
+		defer cancel()
 		s.member.Leave(farewell, s.resigning.Load())
 	}
 

@@ -45,7 +45,7 @@ func (s *session) upkeep(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if s.db != nil {
-			s.budget.blocks.Store(int64(s.besideCaches()))
+			s.budget.beside.Store(int64(s.besideCaches()))
 		}
 		unused = s.discardUnused(unused)
 		s.measure()
@@ -53,7 +53,9 @@ func (s *session) upkeep(ctx context.Context) {
 			r.signal() // an idle task has chores too
 		}
 		chores, cancel := context.WithTimeout(ctx, 5*tick)
-		s.publishOffsets(chores, n%purgeEach == 0)
+		if s.mirror(chores); n%purgeEach == 0 {
+			s.purge(chores)
+		}
 		if n%surveyEach == 0 {
 			_ = s.survey(chores, slices.Collect(maps.Keys(s.topics))) // a failure to ask is asked again
 			s.surveyPatterns(chores)

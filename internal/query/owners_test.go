@@ -1,17 +1,23 @@
 package query_test
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-go/penstock/checkpoint/pebblesink"
 	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/internal/testenv/kafkaproxy"
 	"github.com/penstock-go/penstock/serde"
 	"github.com/penstock-go/penstock/store"
 	"github.com/penstock-go/penstock/stream"
@@ -110,6 +116,33 @@ func TestEveryInstanceKnowsTheOwner(t *testing.T) {
 			wantError(t, err, "not running")
 		})
 	}
+}
+
+// The former owner is still a member, so the group would take its offsets.
+func TestAFormerOwnerMirrorsNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.Kafka(t), 2)
+	topology := stream.NewTopology()
+	totals := topology.From(topic(s.in)).Reduce("totals", concat, store.Local())
+	totals.Into("rows", pebblesink.Batch(sinkDB(t), func(*pebble.Batch, []row) error { return nil }))
+	var heard atomic.Bool
+	astray := kafkaproxy.Dialer(func(_ context.Context, r kafkaproxy.Request, send kafkaproxy.Send) []byte {
+		if r.Key() == kmsg.OffsetCommit && !heard.Load() { // to a group that refuses it
+			r = bytes.ReplaceAll(r, []byte(s.app), bytes.ToUpper([]byte(s.app)))
+		}
+		return send(r)
+	})
+	s.feed("x")
+	group := stream.Group{HeartbeatInterval: 100 * time.Millisecond}
+	one, _ := s.start(t.Context(), topology, stream.Config{Advertise: "one:80", Group: group, Client: []kgo.Opt{kgo.Dialer(astray)}})
+	s.await(one, totals.Store(), keys, "x")
+	two, _ := s.start(t.Context(), topology, stream.Config{Advertise: "two:80", Group: group})
+	testenv.Eventually(t, patience, "the new owner's mirror", func() bool {
+		peers, _ := one.Peers(t.Context())
+		return slices.Contains(peers, "two:80")
+	})
+	heard.Store(true)
+	s.awaitOwners(totals.Store(), "x", map[string]*stream.App{"one:80": one, "two:80": two})
 }
 
 func sinkDB(t *testing.T) *pebblesink.DB {
