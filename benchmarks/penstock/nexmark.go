@@ -139,7 +139,7 @@ func averagePrices(t *stream.Topology, inputs []string, output string) {
 
 // greatest returns the values with the greatest score in each window, whatever their keys.
 func greatest[K, V any](s stream.Stream[K, V], windows stream.Windows, score func(V) int64) stream.Stream[window, V] {
-	add := func(best []V, v V) ([]V, error) { //nolint:unparam // Aggregate wants the error
+	add := func(best []V, v V) ([]V, error) {
 		switch {
 		case len(best) == 0 || score(v) > score(best[0]):
 			return append(best[:0], v), nil

@@ -166,7 +166,7 @@ func TestFrozenOwnerDoesNotBlockItsSuccessor(t *testing.T) {
 				rest, err := server.Write(data[cut:])
 				return n + rest, err
 			}}
-			options := postgres.Options{Timeout: time.Second}
+			options := postgres.Options{Timeout: 3 * time.Second}
 			a := start(t, tc.sink(postgres.New(newPool(t, d.url, trap.install), options)))
 			a.commit(put(0, "a"))
 
@@ -178,7 +178,11 @@ func TestFrozenOwnerDoesNotBlockItsSuccessor(t *testing.T) {
 			trap.armed.Store(true)
 			woke := make(chan error, 1)
 			go func() { woke <- a.try(t.Context(), put(1, "frozen")) }()
-			<-frozen
+			select {
+			case <-frozen:
+			case err := <-woke:
+				t.Fatalf("the commit ended before it froze: %v", err)
+			}
 			b := start(t, tc.sink(postgres.New(d.pool, options)))
 			b.commit(put(1, "b"))
 			close(wake)

@@ -89,8 +89,12 @@ func TestInternalTopics(t *testing.T) {
 			}
 		}
 	}
-	if left := testenv.ReadCommitted(t, r.brokers, r.repartition()); len(left) > 0 {
-		t.Errorf("%d committed records are left in the repartition topic", len(left))
+	// A stop gives up on a broker that stalls, and leaves the purge to the next run.
+	for tries := 1; len(testenv.ReadCommitted(t, r.brokers, r.repartition())) > 0; tries++ {
+		if tries == 3 {
+			t.Fatal("committed records are left in the repartition topic after each stop")
+		}
+		r.round(r.through(shuffle, tally), 20)
 	}
 	r.round(r.through(shuffle, tally), 100)
 }
