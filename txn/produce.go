@@ -94,11 +94,30 @@ func (p *producer) toLeaders(ctx context.Context, out []*outbox) (err error) {
 	}
 	var brokers errgroup.Group
 	for broker, out := range byBroker {
-		for n, out := range deal(out) {
-			brokers.Go(func() error { return p.sendAll(ctx, n, broker, out) })
-		}
+		brokers.Go(func() error { return p.toLeader(ctx, broker, out) })
 	}
 	return brokers.Wait()
+}
+
+// toLeader sends each partition's first batch before it uses several writers. For
+// those the broker asks the coordinator, and of two requests that wait to ask for
+// one producer, it refuses the earlier with NOT_ENOUGH_REPLICAS.
+func (p *producer) toLeader(ctx context.Context, broker int32, out []*outbox) error {
+	for first := out; len(first) > 0 && !p.plain; {
+		n, err := p.send(ctx, p.cluster.Client, broker, first)
+		if err != nil {
+			return err
+		}
+		first = first[n:]
+	}
+	if out = slices.DeleteFunc(out, sent); len(out) == 0 {
+		return nil
+	}
+	var writers errgroup.Group
+	for n, out := range deal(out) {
+		writers.Go(func() error { return p.sendAll(ctx, n, broker, out) })
+	}
+	return writers.Wait()
 }
 
 func (p *producer) sendAll(ctx context.Context, n int, broker int32, out []*outbox) error {
@@ -107,17 +126,16 @@ func (p *producer) sendAll(ctx context.Context, n int, broker int32, out []*outb
 		return err
 	}
 	for ; len(out) > 0; out = slices.DeleteFunc(out, sent) {
-		if err := p.send(ctx, writer, broker, out); err != nil {
+		if _, err := p.send(ctx, writer, broker, out); err != nil {
 			return err
 		}
-		hook.At(ctx, hook.Producing)
 	}
 	return nil
 }
 
-// send writes the first batch of as many outboxes as fit one request. Those of
-// a topic are next to each other.
-func (p *producer) send(ctx context.Context, writer *kgo.Client, broker int32, out []*outbox) error {
+// send writes the first batch of as many outboxes as fit one request, and returns
+// how many that is. Those of a topic are next to each other.
+func (p *producer) send(ctx context.Context, writer *kgo.Client, broker int32, out []*outbox) (int, error) {
 	scratch := requests.Get().(*[]byte)
 	buf := (*scratch)[:0]
 	req := kmsg.NewPtrProduceRequest()
@@ -142,11 +160,15 @@ func (p *producer) send(ctx context.Context, writer *kgo.Client, broker int32, o
 	}
 	resp, err := req.RequestWith(ctx, writer.Broker(int(broker)))
 	if err != nil {
-		return topics.Classify(fmt.Errorf("write to broker %d: %w", broker, err))
+		return 0, topics.Classify(fmt.Errorf("write to broker %d: %w", broker, err))
 	}
 	*scratch = buf
 	requests.Put(scratch)
-	return acknowledge(resp, out)
+	if err := acknowledge(resp, out); err != nil {
+		return 0, err
+	}
+	hook.At(ctx, hook.Producing)
+	return len(out), nil
 }
 
 // frame appends a batch with its header.
