@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -16,6 +17,7 @@ type budget struct {
 	database int // changes on their way to disk
 	caches   int // decoded state, and Pebble's cache once that does not all fit
 	spare    int // that epochs of large records may take beyond their part
+	cores    int
 
 	beside atomic.Int64 // bytes that Pebble and restores take from the caches
 	tasks  atomic.Int64 // running now
@@ -29,13 +31,14 @@ type budget struct {
 
 func newBudget(memory int, p plan.Plan) *budget {
 	percent := func(n int) int { return memory / 100 * n }
+	b := &budget{queues: percent(10), epochs: percent(50), caches: percent(15), spare: percent(20), cores: runtime.GOMAXPROCS(0)}
 	switch {
 	case len(p.Globals) > 0, slices.ContainsFunc(p.Stages, func(s *plan.Stage) bool { return len(s.Stores) > 0 }):
-		return &budget{queues: percent(4), epochs: percent(9), database: percent(10), caches: percent(61), spare: percent(20)}
+		b.queues, b.epochs, b.database, b.caches = percent(4), percent(9), percent(10), percent(61)
 	case len(p.Databases()) > 0: // rows are guessed at, and a driver makes copies of its own
-		return &budget{queues: percent(10), epochs: percent(32), caches: percent(15), spare: percent(20)}
+		b.epochs = percent(32)
 	}
-	return &budget{queues: percent(10), epochs: percent(50), caches: percent(15), spare: percent(20)}
+	return b
 }
 
 // What a task needs however small its share. The caches make room for it.

@@ -79,6 +79,7 @@ func (r *runner) open() (*opening, error) {
 	o.line = &commit.Line{Pipeline: r.pipeline, Alone: r.alone, Committed: o.committed, Changed: r.nudge}
 	o.offer = r.newOffer(o.stores)
 	o.share, o.verified = r.budget.join(), time.Now()
+	o.share.lanes = len(r.pipelines[r.stage.Database]) > 1
 	config.Start = o.newCaller().Start
 	defer r.busy.enter()()
 	if o.task, err = task.New(config); err != nil {

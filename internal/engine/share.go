@@ -6,6 +6,8 @@ import "github.com/penstock-go/penstock/internal/task"
 type share struct {
 	*budget
 	noted usage
+	// lanes says that other tasks commit while this one does.
+	lanes bool
 }
 
 // usage is what one task takes.
@@ -41,13 +43,24 @@ func (s *share) note(now usage) {
 // ones. Tasks share it as they do the caches.
 const maxLoad = 8
 
-// limits returns the task's limits. It has up to two epochs at a time.
+// limits returns the task's limits.
 func (s *share) limits() task.Limits {
 	tasks, spare := max(s.tasks.Load(), 1), maxLoad-float64(s.load.Load())/1000
-	return task.Limits{
-		Epoch: min(max((s.epochs+s.unused()/4)/int(2*tasks), minEpoch), 12<<20), Cache: s.cacheLimit(), Recheck: s.recheck,
-		Load: max(maxLoad/float64(tasks), s.noted.load+spare/float64(tasks)),
+	epoch, _ := s.epochLimits()
+	return task.Limits{Epoch: epoch, Cache: s.cacheLimit(), Recheck: s.recheck, Load: max(maxLoad/float64(tasks), s.noted.load+spare/float64(tasks))}
+}
+
+// epochLimits returns how large the open epoch may grow, and how many bytes may be
+// in flight meanwhile. As a rule a task fills one epoch while another commits. Where
+// other tasks can keep the cores busy instead, it has one of twice the size, which
+// halves how often a database must update the rows that every epoch touches.
+func (s *share) epochLimits() (open, inFlight int) {
+	tasks := int(max(s.tasks.Load(), 1))
+	half := min(max((s.epochs+s.unused()/4)/(2*tasks), minEpoch), 12<<20)
+	if s.lanes && tasks >= 2*s.cores {
+		return 2 * half, half / 2
 	}
+	return half, half * 3 / 2
 }
 
 // cacheLimit lets a task's caches use what other tasks leave. They are sure of an equal part.

@@ -52,9 +52,8 @@ func (o *opening) step(pending commit.State) error {
 	o.epochBytes.Store(int64(pending.PendingBytes + o.task.Size()))
 	o.task.Trim(limits.Cache)
 	o.task.SetCareful(now.Before(o.carefulUntil))
-	switch {
-	// The open epoch needs room to fill up beside those in flight.
-	case pending.PendingBytes > limits.Epoch*3/2 || pending.Pending >= maxPending:
+	switch _, inFlight := o.share.epochLimits(); {
+	case pending.PendingBytes > inFlight || pending.Pending >= maxPending:
 		<-o.wake
 	case o.sealWanted.Swap(false) && o.task.Dirty():
 		return o.seal()

@@ -151,6 +151,8 @@ func Sunk[K, V any](e checkpoint.Epoch, name string) ([]processor.Record[K, V], 
 type origins struct {
 	bytes []byte
 	ends  []originEnd
+	// What the epoch before took.
+	lastBytes, lastEnds int
 }
 
 type originEnd struct {
@@ -159,6 +161,9 @@ type originEnd struct {
 }
 
 func (o *origins) add(r *wire.Record) (size int) {
+	if o.ends == nil {
+		o.bytes, o.ends = make([]byte, 0, likely(o.lastBytes)), make([]originEnd, 0, likely(o.lastEnds))
+	}
 	before := len(o.bytes)
 	o.bytes = append(append(append(o.bytes, r.Key...), r.Value...), r.Headers...)
 	o.ends = append(o.ends, originEnd{len(o.bytes), length(r.Key), length(r.Value)})
@@ -178,7 +183,5 @@ func (o *origins) at(i int) (key, value []byte, headers []processor.Header) {
 	return key, value, headers
 }
 
-// next returns empty origins with room for as many again.
-func (o *origins) next() origins {
-	return origins{make([]byte, 0, len(o.bytes)), make([]originEnd, 0, len(o.ends))}
-}
+// next returns the origins of the next epoch.
+func (o *origins) next() origins { return origins{lastBytes: len(o.bytes), lastEnds: len(o.ends)} }

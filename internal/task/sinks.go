@@ -40,6 +40,7 @@ type sealedRows interface {
 type Rows[K, V any] struct {
 	task *Task
 	kept int // rows of records that are done
+	last int // rows of the epoch before
 	rows[K, V]
 }
 
@@ -67,6 +68,9 @@ func (r *Rows[K, V]) Add(k K, v V, m *Meta) error {
 		return err
 	}
 	s.pending, s.pendingBytes = true, s.pendingBytes+size
+	if r.records == nil { // not at the seal, since the task may wait for the commit first
+		r.records, r.parts = make([]processor.Record[K, V], 0, likely(r.last)), make([]int32, 0, likely(r.last))
+	}
 	r.records = append(r.records, Record(t.Source(), k, v, m))
 	r.parts = append(r.parts, s.parts)
 	if t.stateful() {
@@ -86,10 +90,13 @@ func (r *Rows[K, V]) settle(keep bool) {
 
 func (r *Rows[K, V]) take() sealedRows {
 	sealed := r.rows
-	r.records, r.parts = make([]processor.Record[K, V], 0, r.kept), make([]int32, 0, r.kept)
-	r.kept = 0
+	r.records, r.parts, r.last, r.kept = nil, nil, r.kept, 0
 	return &sealed
 }
+
+// likely returns the room to make for an epoch, given what the last one took. With
+// no more than that, every other one would be copied for its last few rows.
+func likely(last int) int { return last + last/32 }
 
 func (s *sinks) keep(t *Task) {
 	r := t.origin.record
