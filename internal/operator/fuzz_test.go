@@ -44,10 +44,11 @@ func (alarm) Process(c *processor.Context[string, string], r processor.Record[st
 
 func (alarm) OnTimer(*processor.Context[string, string], processor.Timer[string]) error { return nil }
 
-func FuzzWindows(f *testing.F)  { fuzzTopics(f, windowed(stream.Hopping(span, span/2))) }
-func FuzzSlices(f *testing.F)   { fuzzTopics(f, windowed(stream.Hopping(span, span/10).Final())) }
-func FuzzSliding(f *testing.F)  { fuzzTopics(f, windowed(stream.Sliding(span))) }
-func FuzzSessions(f *testing.F) { fuzzTopics(f, windowed(stream.Sessions(span))) }
+func FuzzWindows(f *testing.F)   { fuzzTopics(f, windowed(stream.Hopping(span, span/2))) }
+func FuzzFewSlices(f *testing.F) { fuzzTopics(f, windowed(stream.Hopping(span, span/2).Final())) }
+func FuzzSlices(f *testing.F)    { fuzzTopics(f, windowed(stream.Hopping(span, span/10).Final())) }
+func FuzzSliding(f *testing.F)   { fuzzTopics(f, windowed(stream.Sliding(span))) }
+func FuzzSessions(f *testing.F)  { fuzzTopics(f, windowed(stream.Sessions(span))) }
 
 func FuzzTimers(f *testing.F) {
 	fuzzTopics(f, func(s text) { s.Process("p", func() alarm { return alarm{} }) })
