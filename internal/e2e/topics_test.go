@@ -1,14 +1,17 @@
 package e2e
 
 import (
+	"context"
 	"net"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/penstock-go/penstock/internal/hook"
 	"github.com/penstock-go/penstock/internal/testenv"
 )
 
@@ -107,6 +110,35 @@ func TestRepartitionIsPurgedWhileRunning(t *testing.T) {
 	testenv.Eventually(t, patience, "the purge", func() bool { return r.edge(r.admin.ListStartOffsets, r.repartition()) > 0 })
 	r.feed(100)
 	r.exact()
+}
+
+// An instance may wake up after a reset, with offsets that it has yet to purge to.
+func TestLatePurgeSparesANewTopicOfTheSameName(t *testing.T) {
+	r := newRig(t, 1)
+	closing := r.newSnag()
+	closing.set.Store(true)
+	r.feed(20)
+	i := r.startUnder(hook.With(context.Background(), func(p hook.Point) {
+		if p == hook.Closing {
+			closing.meet()
+		}
+	}), r.through(shuffle))
+	r.exact()
+	i.cancel()
+	r.receive(closing.hit, "the tasks to stop")
+
+	r.deleteTopics(r.repartition())
+	testenv.CreateTopic(t, r.brokers, r.repartition(), 2)
+	var unread []*kgo.Record
+	for n := range int32(200) {
+		unread = append(unread, &kgo.Record{Topic: r.repartition(), Partition: n % 2})
+	}
+	testenv.Produce(t, r.brokers, unread...)
+	closing.release()
+	i.stop()
+	if left := len(testenv.ReadCommitted(t, r.brokers, r.repartition())); left != len(unread) {
+		t.Errorf("%d of %d records are left", left, len(unread))
+	}
 }
 
 func (r *rig) deleteTopics(names ...string) { testenv.DeleteTopics(r, r.brokers, names...) }

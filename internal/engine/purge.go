@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -46,8 +47,13 @@ func (s *session) purge(ctx context.Context) {
 	if len(taken) == 0 {
 		return
 	}
-	resp, err := s.cluster.Admin.DeleteRecords(ctx, taken)
-	if err = cmp.Or(err, resp.Error()); err != nil {
+	// The request goes by name, and after a reset that is another topic's.
+	err := s.survey(ctx, slices.Collect(maps.Keys(taken)))
+	if err == nil {
+		resp, failure := s.cluster.Admin.DeleteRecords(ctx, taken)
+		err = cmp.Or(failure, resp.Error())
+	}
+	if err != nil {
 		taken.Each(l.add)
 	}
 	if topics.Denied(err) && !l.warned {
