@@ -168,7 +168,9 @@ func (s *store) addPKCS12(content []byte) error {
 // Java reads a trust store without its password, which only vouches for the contents.
 func withoutPassword(jks []byte) []byte {
 	const salt = "Mighty Aphrodite" // of the format
-	entries := jks[:max(len(jks)-sha1.Size, 0)]
+	rest := bytes.NewReader(jks)
+	_ = keystore.New().Load(rest, nil) // only to find the digest, which need not end the file
+	entries := jks[:max(len(jks)-rest.Len()-sha1.Size, 0)]
 	digest := sha1.Sum(slices.Concat([]byte(salt), entries))
 	return slices.Concat(entries, digest[:])
 }

@@ -75,6 +75,7 @@ func TestMutualTLSFromEveryKindOfStore(t *testing.T) {
 		"PKCS12":                        {"ssl.truststore.location": trust12, "ssl.truststore.password": secret, "ssl.keystore.location": keys12, "ssl.keystore.password": secret},
 		"one PKCS12":                    {"ssl.truststore.location": keys12, "ssl.truststore.password": secret, "ssl.keystore.location": keys12, "ssl.keystore.password": secret},
 		"JKS, trust without a password": {"ssl.truststore.location": trustJKS, "ssl.keystore.location": keysJKS, "ssl.keystore.password": secret, "ssl.key.password": secret + "key"},
+		"JKS, and a newline after it":   {"ssl.truststore.location": binary(append(jks(ca), '\n'), nil), "ssl.keystore.location": keys12, "ssl.keystore.password": secret},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, ping(t, brokers, apply(t, overTLS(p))), "") })
 	}
@@ -89,6 +90,7 @@ func TestMutualTLSFromEveryKindOfStore(t *testing.T) {
 		{"ssl.keystore.location: the PKCS12 store can't be read", properties{"ssl.keystore.location": keys12, "ssl.keystore.password": secret + "?"}},
 		{"ssl.truststore.location: the JKS store can't be read", properties{"ssl.truststore.location": trustJKS, "ssl.truststore.password": secret + "?"}},
 		{"the JKS store can't be read", properties{"ssl.truststore.location": binary(jks(ca)[:len(jks(ca))-5], nil)}},
+		{"the JKS store can't be read", properties{"ssl.truststore.location": binary(jks(ca)[:len(jks(ca))/2], nil)}},
 		{"is ssl.key.password right", properties{"ssl.keystore.location": keysJKS, "ssl.keystore.password": secret}},
 		{"is ssl.key.password right", properties{"ssl.key.pem": encrypted, "ssl.certificate.pem": me.PEM()}},
 		{"no certificate for the private key", properties{"ssl.key.pem": me.KeyPEM(), "ssl.certificate.pem": ca.PEM()}},
