@@ -1,6 +1,7 @@
 package e2edb
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/penstock-go/penstock/checkpoint/pebblesink"
 	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/internal/testenv/kafkaproxy"
 	"github.com/penstock-go/penstock/processor"
 	"github.com/penstock-go/penstock/store"
 	"github.com/penstock-go/penstock/stream"
@@ -160,15 +162,24 @@ func TestIdleAppMendsItsMirror(t *testing.T) {
 func TestTaskMovedByHandKeepsItsNewestMirror(t *testing.T) {
 	t.Parallel()
 	p, a := inPebble(t), newApp(t, 1)
-	a.Partitions = []int32{0}
+	var heard atomic.Bool
+	refuse := kafkaproxy.Dialer(func(_ context.Context, r kafkaproxy.Request, send kafkaproxy.Send) []byte {
+		if r.Key() == kmsg.OffsetCommit && !heard.Load() {
+			return nil
+		}
+		return send(r)
+	})
+	a.Partitions, a.Client = []int32{0}, []kgo.Opt{kgo.Dialer(refuse), kgo.RequestRetries(0)}
 	a.send("a=1")
 	former, stopFormer := a.start(into(p))
 	p.await(t, "a=1")
 	must(t, former.Assign(t.Context()))
 
-	a.StateDir = t.TempDir()
+	a.StateDir, a.Client = t.TempDir(), nil
 	a.send("a=2")
-	a.run(into(p), p, "a=1", "a=2")
+	a.start(into(p))
+	a.awaitMirror(2)
+	heard.Store(true)
 	stopFormer()
 	a.awaitMirror(2)
 }

@@ -53,7 +53,8 @@ func (s *session) Revoked(slots []int32) {
 	for _, r := range stop(deadline, revoked) {
 		s.config.Log.Warn("a revoked task did not stop in time, and its work in flight is dropped", "task", r.id.String())
 	}
-	brief, cancel := context.WithTimeout(deadline, tick/2) // the group waits
+	// The group waits, and a stop of the session must not cut this short.
+	brief, cancel := context.WithTimeout(context.WithoutCancel(deadline), tick/2)
 	defer cancel()
 	s.passOn(brief, revoked)
 }
