@@ -42,6 +42,9 @@ func TestPartitionsFirstBatchesGoOneAtATime(t *testing.T) {
 			}
 			return send(r)
 		})))
+		if len(p.brokers) > 1 {
+			t.Skip("the partitions may have different leaders, which are written to at once")
+		}
 		c := p.committer(txn.Config{})
 		epochs := p.open(c, -1)
 		epochs[0].Writes[0] = largeWrite(p.topic)

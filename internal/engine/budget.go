@@ -24,6 +24,7 @@ type budget struct {
 	cached atomic.Int64 // bytes in their caches
 	// caching counts the tasks whose caches hold anything much.
 	caching atomic.Int64
+	behind  atomic.Int64 // tasks that have more to read
 	load    atomic.Int64 // of all tasks, in thousandths
 	pending atomic.Int64 // bytes in their sealed epochs
 	records atomic.Int64 // bytes of one record of each

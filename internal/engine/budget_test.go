@@ -79,14 +79,18 @@ func TestEpochsBorrowOnlyWhatTheCachesAreFarFromNeeding(t *testing.T) {
 func TestEpochsDoubleOnlyWhereOtherTasksKeepTheCoresBusy(t *testing.T) {
 	const mib = 1 << 20
 	for _, tc := range []struct {
-		cores int
-		lanes bool
-		open  int
-	}{{2, true, 8 * mib}, {2, false, 4 * mib}, {3, true, 4 * mib}} {
+		cores, behind int
+		lanes         bool
+		open          int
+	}{{2, 4, true, 8 * mib}, {2, 4, false, 4 * mib}, {3, 4, true, 4 * mib}, {2, 1, true, 4 * mib}} {
 		b := &budget{epochs: 32 * mib, cores: tc.cores}
-		b.tasks.Store(3)
-		s := b.join()
-		s.lanes = tc.lanes
+		var s *share
+		for i := range 4 {
+			s = b.join()
+			s.lanes = tc.lanes
+			s.note(usage{behind: true})
+			s.note(usage{behind: i < tc.behind})
+		}
 		if open, inFlight := s.epochLimits(); open != tc.open || open+inFlight != 10*mib {
 			t.Errorf("%+v: %d bytes may be open and %d in flight, want 10 MiB together", tc, open, inFlight)
 		}

@@ -25,8 +25,7 @@ func (o *opening) sealIn(pause task.Pause, pending commit.State) (wait time.Dura
 		return 0, true
 	}
 	wait = time.Until(o.began.Add(o.config.CommitInterval))
-	dry := pause == task.Idle || pause == task.Held || o.awaited != nil && o.awaited.Dry()
-	if dry && pending.Pending == 0 && o.task.Records() >= o.config.MinRecords {
+	if o.dry(pause) && pending.Pending == 0 && o.task.Records() >= o.config.MinRecords {
 		gap := o.config.CommitInterval / 10
 		if o.task.Size() < tinyEpoch {
 			gap /= 5
@@ -34,6 +33,11 @@ func (o *opening) sealIn(pause task.Pause, pending commit.State) (wait time.Dura
 		wait = min(wait, time.Until(o.sealed.Add(gap)))
 	}
 	return wait, true
+}
+
+// dry reports whether the task has paused for want of input.
+func (o *opening) dry(pause task.Pause) bool {
+	return pause == task.Idle || pause == task.Held || o.awaited != nil && o.awaited.Dry()
 }
 
 func (o *opening) seal() error {

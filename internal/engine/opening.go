@@ -30,6 +30,7 @@ type opening struct {
 	began     time.Time     // of the open epoch's first work; zero while it has none
 	sealed    time.Time     // when the last epoch was
 	worked    time.Duration // on the open epoch
+	behind    bool          // it has filled an epoch since its input last ran dry
 	awaited   *fetch.Cursor
 	waitSince time.Time
 	verified  time.Time // when the committer was last seen to agree

@@ -16,6 +16,7 @@ type usage struct {
 	inFlight int     // bytes in its sealed epochs
 	record   int     // bytes of one of the records that it reads
 	load     float64 // as [task.Task.Load] has it
+	behind   bool    // it has more to read
 }
 
 func (b *budget) join() *share {
@@ -36,6 +37,11 @@ func (s *share) note(now usage) {
 	s.pending.Add(int64(now.inFlight - was.inFlight))
 	s.records.Add(int64(now.record - was.record))
 	s.load.Add(int64(1000*now.load) - int64(1000*was.load))
+	if now.behind && !was.behind {
+		s.behind.Add(1)
+	} else if was.behind && !now.behind {
+		s.behind.Add(-1)
+	}
 	s.noted = now
 }
 
@@ -57,7 +63,7 @@ func (s *share) limits() task.Limits {
 func (s *share) epochLimits() (open, inFlight int) {
 	tasks := int(max(s.tasks.Load(), 1))
 	half := min(max((s.epochs+s.unused()/4)/(2*tasks), minEpoch), 12<<20)
-	if s.lanes && tasks >= 2*s.cores {
+	if s.lanes && int(s.behind.Load()) >= 2*s.cores {
 		return 2 * half, half / 2
 	}
 	return half, half * 3 / 2

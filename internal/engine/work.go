@@ -47,7 +47,7 @@ func (o *opening) step(pending commit.State) error {
 			return cmp.Or(o.drain(), errMoved) // opening skips
 		}
 	}
-	o.share.note(usage{cached: o.task.CacheBytes(), inFlight: pending.PendingBytes, record: record, load: o.task.Load()})
+	o.share.note(usage{cached: o.task.CacheBytes(), inFlight: pending.PendingBytes, record: record, load: o.task.Load(), behind: o.behind})
 	limits := o.share.limits()
 	o.epochBytes.Store(int64(pending.PendingBytes + o.task.Size()))
 	o.task.Trim(limits.Cache)
@@ -81,6 +81,7 @@ func (o *opening) process(now time.Time, limits task.Limits, pending commit.Stat
 		return o.recordFailed(err)
 	}
 	o.await(pause, input)
+	o.behind = pause == task.Full || o.behind && !o.dry(pause)
 
 	wait, due := o.sealIn(pause, pending)
 	switch {
