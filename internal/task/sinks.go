@@ -101,7 +101,8 @@ func likely(last int) int { return last + last/32 }
 func (s *sinks) keep(t *Task) {
 	r := t.origin.record
 	// Rows point to about what their record held, and rendering takes as much again.
-	s.size += s.pendingBytes + 2*(len(r.Key)+len(r.Value)+len(r.Headers))
+	// A driver then copies that twice, into its parameters and its message.
+	s.size += s.pendingBytes + 4*(len(r.Key)+len(r.Value)+len(r.Headers))
 	if !t.stateful() {
 		s.size += s.origins.add(r)
 		s.parts++
