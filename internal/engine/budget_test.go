@@ -8,7 +8,8 @@ import (
 
 func (s *share) limitsAt(now usage) task.Limits {
 	s.note(now)
-	return s.limits()
+	limits, _ := s.limits()
+	return limits
 }
 
 // A hash table doubles in one step, which is more than a task's part of what is free.
@@ -56,7 +57,7 @@ func TestLargeRecordsTakeRoomFromCachesAndWaitForCommits(t *testing.T) {
 	if other.note(usage{inFlight: 8 * mib, record: mib}); !b.crowded() {
 		t.Error("the tasks must wait once both have sealed")
 	}
-	if lost := before - one.limits().Cache; lost != 2*recordCopies*mib {
+	if lost := before - one.limitsAt(one.noted).Cache; lost != 2*recordCopies*mib {
 		t.Errorf("the cache lost %d bytes", lost)
 	}
 	other.leave()

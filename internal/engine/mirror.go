@@ -22,6 +22,9 @@ func (s *session) mirror(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
+	if s.mirrorDenied {
+		return
+	}
 	// The identity comes first: once a task that is still here has a new owner, the group refuses it.
 	as := topics.Member{Generation: -1}
 	if s.member != nil {
@@ -41,7 +44,7 @@ func (s *session) mirror(ctx context.Context) {
 			}
 		}
 	}
-	if len(offsets) == 0 || s.mirrorDenied {
+	if len(offsets) == 0 {
 		return
 	}
 	err := s.cluster.Commit(ctx, s.layout.App, as, offsets)

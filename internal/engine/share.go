@@ -49,11 +49,11 @@ func (s *share) note(now usage) {
 // ones. Tasks share it as they do the caches.
 const maxLoad = 8
 
-// limits returns the task's limits.
-func (s *share) limits() task.Limits {
+// limits returns the task's limits, and how many bytes it may have in flight and still go on.
+func (s *share) limits() (_ task.Limits, inFlight int) {
 	tasks, spare := max(s.tasks.Load(), 1), maxLoad-float64(s.load.Load())/1000
-	epoch, _ := s.epochLimits()
-	return task.Limits{Epoch: epoch, Cache: s.cacheLimit(), Recheck: s.recheck, Load: max(maxLoad/float64(tasks), s.noted.load+spare/float64(tasks))}
+	epoch, inFlight := s.epochLimits()
+	return task.Limits{Epoch: epoch, Cache: s.cacheLimit(), Recheck: s.recheck, Load: max(maxLoad/float64(tasks), s.noted.load+spare/float64(tasks))}, inFlight
 }
 
 // epochLimits returns how large the open epoch may grow, and how many bytes may be

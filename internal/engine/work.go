@@ -48,11 +48,11 @@ func (o *opening) step(pending commit.State) error {
 		}
 	}
 	o.share.note(usage{cached: o.task.CacheBytes(), inFlight: pending.PendingBytes, record: record, load: o.task.Load(), behind: o.behind})
-	limits := o.share.limits()
+	limits, inFlight := o.share.limits()
 	o.epochBytes.Store(int64(pending.PendingBytes + o.task.Size()))
 	o.task.Trim(limits.Cache)
 	o.task.SetCareful(now.Before(o.carefulUntil))
-	switch _, inFlight := o.share.epochLimits(); {
+	switch {
 	case pending.PendingBytes > inFlight || pending.Pending >= maxPending:
 		<-o.wake
 	case o.sealWanted.Swap(false) && o.task.Dirty():

@@ -133,19 +133,22 @@ func (c *Cluster) ID() string {
 // Describe asks for the named topics. Those that don't exist are left out.
 func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]Topic, error) {
 	found, err := c.describe(ctx, c.anyone(), names)
-	if witnesses := c.some(anyBroker); err == nil && len(witnesses) > 1 {
-		// One broker may lag, and a topic that is taken for deleted stops the app.
-		for _, id := range witnesses {
-			missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return found[name].Name != "" })
-			if len(missing) > 0 {
-				brief, cancel := context.WithTimeout(ctx, secondOpinion)
-				theirs, _ := c.describe(brief, []kmsg.Requestor{c.Broker(int(id))}, missing) // no answer proves nothing
-				cancel()
-				maps.Copy(found, theirs)
-			}
-		}
+	if err != nil || len(found) == len(names) {
+		return found, err
 	}
-	return found, err
+	// One broker may lag, and a topic that is taken for deleted stops the app.
+	witnesses := c.some(anyBroker)
+	for _, id := range witnesses {
+		missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return found[name].Name != "" })
+		if len(missing) == 0 || len(witnesses) == 1 {
+			break
+		}
+		brief, cancel := context.WithTimeout(ctx, secondOpinion)
+		theirs, _ := c.describe(brief, []kmsg.Requestor{c.Broker(int(id))}, missing) // no answer proves nothing
+		cancel()
+		maps.Copy(found, theirs)
+	}
+	return found, nil
 }
 
 func (c *Cluster) describe(ctx context.Context, whom []kmsg.Requestor, names []string) (map[string]Topic, error) {
